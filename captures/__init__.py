@@ -1,0 +1,1 @@
+"""Captures made by the project. Installed as `nidsmon.captures`."""

@@ -1,0 +1,1 @@
+"""The columns of each schema, as TOML files. Installed as `nidsmon.features`."""

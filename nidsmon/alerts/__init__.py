@@ -1,0 +1,1 @@
+"""Anomalous flows to incidents."""

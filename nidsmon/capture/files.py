@@ -1,0 +1,91 @@
+"""Capture files, folders of them and standard input, as one source."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import chain
+from pathlib import Path
+
+from nidsmon.capture.bpf import FileFilter
+from nidsmon.capture.frames import SECOND, Batches, FrameBatch, Source
+from nidsmon.capture.merge import Unopened, merge
+from nidsmon.capture.reader import STANDARD_INPUT, CaptureReader, NotACaptureError
+from nidsmon.errors import InputError
+from nidsmon.storage import StrPath
+from nidsmon.threads import in_background
+
+CHUNK_BYTES = 4 << 20
+_MERGED_CHUNK_BYTES = 256 << 10
+_PEEK_BYTES = 4096
+_CHUNKS_AHEAD = 2
+_PIPE_DELAY = 2 * SECOND  # tcpdump holds packets back for up to a second.
+_WALL_CLOCK_TOLERANCE = 5 * SECOND
+
+log = logging.getLogger(__name__)
+
+
+class FileSource(Source):
+    def __init__(self, captures: Sequence[StrPath], bpf: str | None = None, chunk_bytes: int = CHUNK_BYTES) -> None:
+        if not captures:
+            raise InputError("give at least one capture")
+        self._filter = FileFilter(bpf) if bpf else None
+        self._first_times: dict[CaptureReader, int] = {}
+        self._readers = list(chain.from_iterable(self._find(Path(capture)) for capture in captures))
+        self._chunk_bytes = chunk_bytes if len(self._readers) == 1 else min(chunk_bytes, _MERGED_CHUNK_BYTES)
+        self.live = any(reader.is_pipe for reader in self._readers)
+        self._size = 0 if self.live else sum(path.stat().st_size for path in self.paths)
+        self.name = self._readers[0].name if len(self._readers) == 1 else f"{len(self._readers):,} captures"
+
+    @property
+    def paths(self) -> list[Path]:
+        return [reader.path for reader in self._readers if not reader.is_pipe]
+
+    @property
+    def progress(self) -> float | None:
+        return min(1, sum(reader.position for reader in self._readers) / self._size) if self._size else None
+
+    def _find(self, path: Path) -> Iterator[CaptureReader]:
+        if path == STANDARD_INPUT or not path.is_dir():
+            yield self._checked(path)
+            return
+        readers, strays = [], []
+        for file in sorted(filter(Path.is_file, path.rglob("*"))):
+            try:
+                readers.append(self._checked(file))
+            except NotACaptureError:
+                strays.append(file)
+        if not readers:
+            raise InputError(f"the folder {path} holds no capture")
+        if strays:
+            log.warning("left out %d file(s) that are not captures, such as %s", len(strays), strays[0])
+        yield from readers
+
+    def _checked(self, path: Path) -> CaptureReader:
+        """A reader whose file is known to be a capture, so that bad input is refused before any work."""
+        reader = CaptureReader(path)
+        if path != STANDARD_INPUT and not (path.exists() and reader.is_pipe):
+            with closing(CaptureReader(path).batches(_PEEK_BYTES)) as batches:
+                first = next(batches, None)
+            self._first_times[reader] = int(first.frames["time"][0]) if first else 0
+        return reader
+
+    def batches(self) -> Batches:
+        tracks_wall_clock = False
+        with closing(in_background(self._read(), _CHUNKS_AHEAD)) as chunks:
+            for batch in chunks:
+                if self.stopping:
+                    return
+                if batch:
+                    delay = time.time_ns() - int(batch.frames["time"][-1])
+                    tracks_wall_clock = self.live and abs(delay) < _WALL_CLOCK_TOLERANCE
+                yield batch or FrameBatch(now=time.time_ns() - _PIPE_DELAY if tracks_wall_clock else 0)
+
+    def _read(self) -> Batches:
+        captures = [
+            Unopened(self._first_times.get(reader, 0), reader.batches(self._chunk_bytes)) for reader in self._readers
+        ]
+        for batch in captures[0].batches if len(captures) == 1 else merge(captures):
+            if self._filter:
+                self._filter.apply(batch)
+            yield batch

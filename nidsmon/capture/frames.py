@@ -1,0 +1,54 @@
+"""What every source yields: batches of link-layer frames, and the passing of time."""
+
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+SECOND = 1_000_000_000  # Times are nanoseconds since 1970.
+MICROSECOND = 1_000
+
+FRAME = np.dtype(
+    [("time", "i8"), ("offset", "i8"), ("captured", "i4"), ("wire_length", "i4"), ("link_type", "i4"), ("kept", "i4")]
+)
+
+
+@dataclass(frozen=True)
+class FrameBatch:
+    """Frames in order of arrival. Each row of `frames` points into `data`; `kept` is 0 if the filter rejects it."""
+
+    data: NDArray[np.uint8] = field(default_factory=lambda: np.empty(0, np.uint8))
+    frames: NDArray[Any] = field(default_factory=lambda: np.empty(0, FRAME))
+    now: int = 0  # If set: no frame older than this will follow.
+
+
+Batches = Generator[FrameBatch, None, None]
+
+
+class Source:
+    """A stream of frames. It yields several times a second, with an empty batch if need be."""
+
+    name: str
+    live = False  # Whether it runs until it is stopped.
+    dropped = 0  # Frames that the kernel had no room for.
+    stopping = False
+
+    def batches(self) -> Batches:
+        raise NotImplementedError
+
+    def stop(self) -> None:
+        """End the stream early. Safe in a signal handler and from any thread."""
+        self.stopping = True
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files that it reads."""
+        return []
+
+    @property
+    def progress(self) -> float | None:
+        """The share read so far, if the end is known."""
+        return None

@@ -1,0 +1,74 @@
+"""Merges captures by timestamp. Each is opened only when the stream reaches its first packet."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nidsmon.capture.frames import Batches, FrameBatch
+from nidsmon.compiled import concatenate
+from nidsmon.errors import InputError
+
+MAX_OVERLAPPING = 1000  # Each holds a chunk and a file descriptor.
+
+
+@dataclass
+class Unopened:
+    first_time: int
+    batches: Batches
+
+
+class _Cursor:
+    """The unread part of a capture's current batch. `rank` decides between equal times."""
+
+    def __init__(self, rank: int, batches: Batches) -> None:
+        self.rank = rank
+        self._batches = batches
+        self.keys = np.zeros(1, np.int64)
+        self.taken = 1
+
+    def refill(self) -> bool:
+        """Whether it has frames left."""
+        if self.taken == len(self.keys) and (batch := next(self._batches, None)):
+            # Sorting by the latest time so far keeps a capture's own order where its clock steps back.
+            self.keys = np.maximum(np.maximum.accumulate(batch.frames["time"]), self.keys[-1])
+            self.batch, self.taken = batch, 0
+        return self.taken < len(self.keys)
+
+    def take_through(self, time: int, rank: int) -> slice:
+        part = slice(self.taken, max(self.taken, self.keys.searchsorted(time, "right" if self.rank <= rank else "left")))
+        self.taken = part.stop
+        return part
+
+
+def merge(captures: Sequence[Unopened]) -> Batches:
+    waiting = deque(enumerate(sorted(captures, key=lambda capture: capture.first_time)))
+    cursors: list[_Cursor] = []
+    while (cursors := [cursor for cursor in cursors if cursor.refill()]) or waiting:
+        if waiting and all(waiting[0][1].first_time < cursor.keys[-1] for cursor in cursors):
+            if len(cursors) == MAX_OVERLAPPING:
+                raise InputError(f"more than {MAX_OVERLAPPING:,} captures cover the same moment")
+            rank, capture = waiting.popleft()
+            cursors.append(_Cursor(rank, capture.batches))
+            continue
+        # Every frame up to the earliest end of a batch is at hand.
+        horizon = min((cursor.keys[-1], cursor.rank) for cursor in cursors)
+        parts = [(cursor, cursor.take_through(*horizon)) for cursor in cursors]
+        yield _interleave([(cursor, part) for cursor, part in parts if part.start < part.stop])
+
+
+def _interleave(parts: list[tuple[_Cursor, slice]]) -> FrameBatch:
+    if len(parts) == 1:
+        cursor, part = parts[0]
+        return FrameBatch(cursor.batch.data, cursor.batch.frames[part])
+    spans, frame_parts, size = [], [], 0
+    for cursor, part in parts:
+        frames = cursor.batch.frames[part].copy()
+        start, end = frames["offset"][0], frames["offset"][-1] + frames["captured"][-1]
+        spans.append(cursor.batch.data[start:end])
+        frames["offset"] += size - start
+        frame_parts.append(frames)
+        size += end - start
+    order = np.concatenate([cursor.keys[part] for cursor, part in parts]).argsort(kind="stable")
+    return FrameBatch(np.concatenate(spans), concatenate(frame_parts).take(order))

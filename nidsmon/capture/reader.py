@@ -1,0 +1,88 @@
+"""Reads one capture, from a file or a pipe, a chunk at a time."""
+
+import gzip
+import io
+import logging
+import select
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from nidsmon.capture.containers import MAGIC_BYTES, Container, recognise
+from nidsmon.capture.frames import Batches, FrameBatch
+from nidsmon.compiled import Array
+from nidsmon.errors import InputError
+
+STANDARD_INPUT = Path("-")
+_GZIP_FIRST_BYTE = b"\x1f"
+
+log = logging.getLogger(__name__)
+
+
+class NotACaptureError(InputError):
+    pass
+
+
+class CaptureReader:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.name = "standard input" if path == STANDARD_INPUT else str(path)
+        self.is_pipe = path == STANDARD_INPUT or not path.is_file()
+        self.position = 0  # In the file as stored, for progress.
+        self._fault: str | None = None
+
+    def batches(self, chunk_bytes: int) -> Batches:
+        """Batches that are never empty. A capture that breaks off is used up to the break, with a warning."""
+        try:
+            raw = io.FileIO(0, closefd=False) if self.path == STANDARD_INPUT else io.FileIO(self.path)
+        except OSError as error:
+            raise InputError(f"cannot read {self.name}: {error.strerror}") from error
+        # The buffer serves only the peek: a larger one would hold packets back while a pipe is silent.
+        with io.BufferedReader(raw, buffer_size=1) as stored:
+            stream = gzip.GzipFile(fileobj=stored) if stored.peek(1).startswith(_GZIP_FIRST_BYTE) else stored
+            magic = np.empty(MAGIC_BYTES, np.uint8)
+            container = recognise(magic[: self._fill(stream, magic, wait=True)].tobytes())
+            if container is None:
+                raise NotACaptureError(f"{self.name} is not a pcap or pcapng capture")
+            for batch in self._split(stream, container, magic, chunk_bytes):
+                self.position = 0 if self.is_pipe else stored.tell()
+                yield batch
+
+    def _split(self, stream: io.BufferedIOBase, container: Container, rest: Array, chunk_bytes: int) -> Batches:
+        packets = 0
+        past_header = False
+        while not self._fault:
+            data = np.empty(len(rest) + max(chunk_bytes, len(rest)), np.uint8)
+            data[: len(rest)] = rest
+            added = self._fill(stream, data[len(rest) :], wait=not self.is_pipe)
+            if not added:
+                break
+            data = data[: len(rest) + added]
+            frames, used = container.split(data)
+            rest = data[used:]
+            past_header |= used > 0
+            packets += len(frames)
+            if container.damaged:
+                self._fault = "is damaged"
+            if len(frames):
+                yield FrameBatch(data, frames)
+        fault = self._fault or ("is cut off" if len(rest) else None)
+        if not past_header or (container.damaged and not packets):
+            raise InputError(f"{self.name} {fault} before its first packet")
+        if fault:
+            log.warning("%s %s after %s packets; using those", self.name, fault, f"{packets:,}")
+
+    def _fill(self, stream: io.BufferedIOBase, space: Array, wait: bool) -> int:
+        """Read until `space` is full or the stream ends, or, unless told to `wait`, until it falls silent."""
+        filled = 0
+        try:
+            while filled < len(space) and (added := stream.readinto1(space.data[filled:])):
+                filled += added
+                if not wait and not select.select([stream], [], [], 0)[0]:
+                    break
+        except EOFError:
+            self._fault = "is cut off"
+        except (zlib.error, gzip.BadGzipFile):
+            self._fault = "is damaged"
+        return filled

@@ -1,0 +1,9 @@
+"""Failures that a user can act on. Each message is one line that names the cause."""
+
+
+class NidsmonError(Exception):
+    """The work could not be finished. A command exits with status 1."""
+
+
+class InputError(NidsmonError):
+    """Wrong usage or unusable input. A command exits with status 2."""

@@ -1,0 +1,1 @@
+"""Frames to packets to flows. Compiled, and free of I/O."""

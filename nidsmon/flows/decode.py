@@ -1,0 +1,211 @@
+"""Frames to packet columns: a short decoder per layer, which checks the length first and names its fault.
+
+`at` is where a layer starts in the batch's data and `end` where the captured bytes stop. Sizes come from the
+headers, so a short snap length or Ethernet padding changes no count.
+"""
+
+import numpy as np
+
+from nidsmon.capture.frames import FrameBatch
+from nidsmon.compiled import NONE, Array, Row, inline, kernel
+from nidsmon.compiled.bytes import big16, big32, big64, byte
+from nidsmon.flows.fragments import Datagrams, follow_fragment, new_datagrams
+from nidsmon.flows.packets import DST, ICMP, ICMP_HEADER, ICMPV6, IPV4_PREFIX, PACKET, SRC, TCP, UDP, Outcome
+
+_ETHERNET, _LINUX_COOKED, _LINUX_COOKED_V2 = 1, 113, 276
+_RAW_IP = (12, 14, 101, 228, 229)
+SUPPORTED_LINK_TYPES = (_ETHERNET, _LINUX_COOKED, _LINUX_COOKED_V2, *_RAW_IP)
+
+_ETHERTYPE_IPV4, _ETHERTYPE_IPV6 = 0x0800, 0x86DD
+_VLAN_ETHERTYPES = (0x8100, 0x88A8, 0x9100)
+_VLAN_TAG, _VLAN_ID_BITS = 4, 12
+
+_IPV4_HEADER, _IPV6_HEADER, _EXTENSION_HEADER, _UDP_HEADER, _TCP_HEADER = 20, 40, 8, 8, 20
+_TCP_THROUGH_FLAGS = 14
+_FRAGMENT, _AUTHENTICATION = 44, 51
+_IPV6_EXTENSIONS = (0, 43, _FRAGMENT, _AUTHENTICATION, 60)
+
+
+def _partner_table(pairs: list[tuple[int, int]]) -> Array:
+    partners = np.full(256, NONE, np.int16)
+    for request, reply in pairs:
+        partners[request], partners[reply] = reply, request
+    return partners
+
+
+_ICMP_PARTNERS = _partner_table([(8, 0), (13, 14), (15, 16), (10, 9), (17, 18)])
+_ICMPV6_PARTNERS = _partner_table([(128, 129), (130, 131), (133, 134), (135, 136), (139, 140), (144, 145)])
+
+
+class Decoder:
+    def __init__(self) -> None:
+        self.unsupported_link_types: set[int] = set()
+        self._counts = np.zeros(len(Outcome), np.int64)
+        self._datagrams = new_datagrams()
+
+    def decode(self, batch: FrameBatch) -> Array:
+        packets = np.zeros(len(batch.frames), PACKET)
+        unsupported = self._counts[Outcome.UNSUPPORTED_LINK]
+        _decode(batch.data, batch.frames, packets, self._datagrams, self._counts)
+        if self._counts[Outcome.UNSUPPORTED_LINK] > unsupported:
+            link_types = batch.frames["link_type"][packets["outcome"] == Outcome.UNSUPPORTED_LINK]
+            self.unsupported_link_types.update(np.unique(link_types).tolist())
+        return packets
+
+    @property
+    def counts(self) -> dict[Outcome, int]:
+        return dict(zip(Outcome, self._counts.tolist(), strict=True))
+
+
+@inline
+def _tcp(data: Array, at: int, end: int, packet: Row) -> Outcome:
+    if packet.transport_bytes < _TCP_THROUGH_FLAGS:
+        return Outcome.MALFORMED
+    if at + _TCP_THROUGH_FLAGS > end:
+        return Outcome.TRUNCATED
+    header = (byte(data, at + 12) >> 4) * 4
+    if header < _TCP_HEADER or (header > packet.transport_bytes and not packet.more_fragments):
+        return Outcome.MALFORMED
+    packet.port[SRC], packet.port[DST] = big16(data, at), big16(data, at + 2)
+    packet.sequence, packet.acknowledged = big32(data, at + 4), big32(data, at + 8)
+    packet.tcp_flags = byte(data, at + 13)
+    packet.payload_offset, packet.payload_bytes = at + header, max(packet.transport_bytes - header, 0)
+    return Outcome.DECODED
+
+
+@inline
+def _udp(data: Array, at: int, end: int, packet: Row) -> Outcome:
+    if packet.transport_bytes < _UDP_HEADER:
+        return Outcome.MALFORMED
+    if at + 4 > end:
+        return Outcome.TRUNCATED
+    packet.port[SRC], packet.port[DST] = big16(data, at), big16(data, at + 2)
+    packet.payload_offset, packet.payload_bytes = at + _UDP_HEADER, packet.transport_bytes - _UDP_HEADER
+    return Outcome.DECODED
+
+
+@inline
+def _icmp(data: Array, at: int, end: int, packet: Row) -> Outcome:
+    if packet.transport_bytes < 4:
+        return Outcome.MALFORMED
+    if at + 2 > end:
+        return Outcome.TRUNCATED
+    kind, packet.icmp_code = byte(data, at), byte(data, at + 1)
+    partner = _ICMP_PARTNERS[kind] if packet.protocol == ICMP else _ICMPV6_PARTNERS[kind]
+    packet.one_way = partner == NONE
+    packet.port[SRC], packet.port[DST] = kind, packet.icmp_code if packet.one_way else partner
+    packet.payload_offset, packet.payload_bytes = at + ICMP_HEADER, max(packet.transport_bytes - ICMP_HEADER, 0)
+    return Outcome.DECODED
+
+
+@inline
+def _transport(data: Array, at: int, end: int, packet: Row) -> Outcome:
+    packet.payload_offset = at
+    if packet.fragment_offset:
+        return Outcome.DECODED
+    if packet.protocol == TCP:
+        return _tcp(data, at, end, packet)
+    if packet.protocol == UDP:
+        return _udp(data, at, end, packet)
+    if packet.protocol == ICMP or packet.protocol == ICMPV6:
+        return _icmp(data, at, end, packet)
+    return Outcome.DECODED
+
+
+@inline
+def _ipv4(data: Array, at: int, end: int, on_wire: int, packet: Row) -> Outcome:
+    if at + _IPV4_HEADER > end:
+        return Outcome.TRUNCATED
+    header = (byte(data, at) & 0xF) * 4
+    length = big16(data, at + 2) or on_wire  # Segmentation offload leaves the length 0.
+    if header < _IPV4_HEADER or length < header:
+        return Outcome.MALFORMED
+    fragment = big16(data, at + 6)
+    packet.datagram_id = big16(data, at + 4)
+    packet.fragment_offset, packet.more_fragments = (fragment & 0x1FFF) * 8, fragment & 0x2000 != 0
+    packet.protocol = byte(data, at + 9)
+    packet.low[SRC], packet.low[DST] = IPV4_PREFIX | big32(data, at + 12), IPV4_PREFIX | big32(data, at + 16)
+    packet.ip_bytes, packet.transport_bytes = length, length - header
+    return _transport(data, at + header, end, packet)
+
+
+@inline
+def _ipv6(data: Array, at: int, end: int, on_wire: int, packet: Row) -> Outcome:
+    if at + _IPV6_HEADER > end:
+        return Outcome.TRUNCATED
+    length = big16(data, at + 4)
+    packet.ip_bytes = _IPV6_HEADER + length if length else on_wire  # Offload, or a jumbogram.
+    packet.high[SRC], packet.low[SRC] = big64(data, at + 8), big64(data, at + 16)
+    packet.high[DST], packet.low[DST] = big64(data, at + 24), big64(data, at + 32)
+    protocol, inner = byte(data, at + 6), at + _IPV6_HEADER
+    while protocol in _IPV6_EXTENSIONS and not packet.fragment_offset:
+        if inner + _EXTENSION_HEADER > end:
+            return Outcome.TRUNCATED
+        size = (byte(data, inner + 1) + 1) * 8
+        if protocol == _AUTHENTICATION:
+            size = (byte(data, inner + 1) + 2) * 4
+        elif protocol == _FRAGMENT:
+            fragment, size = big16(data, inner + 2), _EXTENSION_HEADER
+            packet.fragment_offset, packet.more_fragments = fragment & 0xFFF8, fragment & 1 != 0
+            packet.datagram_id = big32(data, inner + 4)
+        protocol = byte(data, inner)
+        inner += size
+    packet.protocol, packet.transport_bytes = protocol, packet.ip_bytes - (inner - at)
+    if packet.transport_bytes < 0:
+        return Outcome.MALFORMED
+    return _transport(data, inner, end, packet)
+
+
+@inline
+def _ip(data: Array, at: int, frame: Row, packet: Row) -> Outcome:
+    end, on_wire = frame.offset + frame.captured, frame.offset + frame.wire_length - at
+    if at >= end:
+        return Outcome.TRUNCATED
+    packet.ip_version = byte(data, at) >> 4
+    if packet.ip_version == 4:
+        return _ipv4(data, at, end, on_wire, packet)
+    return _ipv6(data, at, end, on_wire, packet) if packet.ip_version == 6 else Outcome.MALFORMED
+
+
+@inline
+def _ethertype_position(link_type: int) -> tuple[int, int]:
+    """Where a link header names its content, and how long it is."""
+    if link_type == _ETHERNET:
+        return 12, 14
+    return (14, 16) if link_type == _LINUX_COOKED else (0, 20)
+
+
+@inline
+def _link(data: Array, frame: Row, packet: Row) -> Outcome:
+    if frame.link_type not in SUPPORTED_LINK_TYPES:
+        return Outcome.UNSUPPORTED_LINK
+    at, end = frame.offset, frame.offset + frame.captured
+    if frame.link_type not in _RAW_IP:
+        position, header = _ethertype_position(frame.link_type)
+        if header > frame.captured:
+            return Outcome.TRUNCATED
+        ethertype = big16(data, at + position)
+        at += header
+        while ethertype in _VLAN_ETHERTYPES:
+            if at + _VLAN_TAG > end:
+                return Outcome.TRUNCATED
+            if packet.vlan >> _VLAN_ID_BITS == 0:
+                packet.vlan = packet.vlan << _VLAN_ID_BITS | big16(data, at) & 0xFFF
+            ethertype = big16(data, at + 2)
+            at += _VLAN_TAG
+        if ethertype != _ETHERTYPE_IPV4 and ethertype != _ETHERTYPE_IPV6:
+            return Outcome.NOT_IP
+    return _ip(data, at, frame, packet)
+
+
+@kernel
+def _decode(data: Array, frames: Array, packets: Array, datagrams: Datagrams, counts: Array) -> None:
+    for number in range(len(frames)):
+        frame, packet = frames[number], packets[number]
+        packet.time, packet.frames, packet.flow_id = frame.time, 1, NONE
+        outcome = _link(data, frame, packet) if frame.kept else Outcome.FILTERED
+        if outcome == Outcome.DECODED and (packet.fragment_offset or packet.more_fragments):
+            outcome = follow_fragment(datagrams, packet)
+            counts[Outcome.STRAY_FRAGMENT.value] -= packet.frames - 1  # Those that it stands for are strays no more.
+        packet.outcome = outcome.value
+        counts[outcome.value] += packet.frames

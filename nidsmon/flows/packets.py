@@ -1,0 +1,56 @@
+"""The columns that decoding yields for every frame."""
+
+from enum import IntEnum
+
+from nidsmon.compiled import record_type
+
+ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+PROTOCOL_NAMES = {  # Both kinds of ICMP share a name, as in Zeek. Other protocols go by their number.
+    ICMP: "icmp", 2: "igmp", 4: "ipip", TCP: "tcp", UDP: "udp", 41: "ipv6", 46: "rsvp", 47: "gre", 50: "esp",
+    ICMPV6: "icmp", 88: "eigrp", 89: "ospf", 103: "pim", 112: "vrrp", 132: "sctp",
+}  # fmt: skip
+
+FIN, SYN, RST, ACK, URG = 0x01, 0x02, 0x04, 0x10, 0x20
+ICMP_HEADER = 8
+
+SRC, DST = 0, 1  # Indices into the fields that come in pairs.
+
+# An address is two 64-bit halves. IPv4 is held as ::ffff:a.b.c.d.
+IPV4_PREFIX = 0xFFFF << 32
+ENDPOINT_FIELDS = {"high": "2i8", "low": "2i8", "port": "2u2", "ip_version": "u1", "protocol": "u1"}
+
+
+class Outcome(IntEnum):
+    """What became of a frame. The names of all but the first are the reasons in a summary."""
+
+    DECODED = 0
+    FILTERED = 1
+    UNSUPPORTED_LINK = 2
+    NOT_IP = 3
+    TRUNCATED = 4
+    MALFORMED = 5
+    STRAY_FRAGMENT = 6
+
+
+PACKET = record_type(
+    time="i8",
+    **ENDPOINT_FIELDS,  # The ports of ICMP are its type and its partner's type, or else its code.
+    outcome="u1",
+    tcp_flags="u1",
+    icmp_code="u1",
+    one_way="?",  # ICMP that has no reply.
+    more_fragments="?",
+    is_continuation="?",  # A fragment after the first, which has no transport header.
+    vlan="i4",  # The outer and the next tag.
+    fragment_offset="i4",
+    datagram_id="u4",
+    sequence="u4",
+    acknowledged="u4",
+    frames="i4",  # More than 1 when it also stands for fragments that came before the first.
+    wrong_fragments="i4",
+    ip_bytes="i8",
+    transport_bytes="i8",
+    payload_bytes="i8",
+    payload_offset="i8",  # In the batch's data.
+    flow_id="i8",  # Set by the tracker.
+)

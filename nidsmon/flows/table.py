@@ -1,0 +1,173 @@
+"""The bounded flow table: slots, look-up by endpoints, the queue of unsettled flows, and the timer wheel.
+
+The wheel has a list of flows for each tick of the next 32 seconds, twice over: once for flows that may be evicted
+first, once for established ones. A flow is not moved when a packet pushes its deadline back; it wakes at the old
+tick, at least once per report interval, and is placed again then.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nidsmon.capture.frames import SECOND
+from nidsmon.compiled import NONE, Array, Row, inline, record_type
+from nidsmon.compiled.links import append_to_list, empty_heads, hash_seed, mix, remove_from_list
+from nidsmon.flows.flow import FLOW, Event
+from nidsmon.flows.packets import DST, SRC, TCP
+from nidsmon.flows.policy import Timer
+
+TICK = SECOND // 8
+WHEEL_TICKS = 256  # More than a report interval.
+EXPENDABLE, ESTABLISHED = 0, WHEEL_TICKS  # Where each half of the wheel starts.
+
+_STATE = record_type(
+    seed="i8",
+    counts_messages="?",
+    clock="i8",  # Never steps back.
+    clock_offset="i8",  # From a timestamp to the clock.
+    tick="i8",  # The next to be served.
+    next_id="i8",
+    open_flows="i8",
+    slots_in_use="i8",
+    slots_touched="i8",
+    first_free="i8",
+    first_to_settle="i8",
+    last_to_settle="i8",
+    event_count="i8",
+    evicted="i8",
+    settled_early="i8",
+)
+
+
+class FlowTable(NamedTuple):
+    flows: Array
+    buckets: Array
+    wheel: Array
+    events: Array
+    blank: Array
+    state: Array
+
+
+def new_table(capacity: int, event_capacity: int, counts_messages: bool) -> FlowTable:
+    state = np.zeros(1, _STATE)
+    state["seed"], state["counts_messages"] = hash_seed(), counts_messages
+    state["first_free"] = state["first_to_settle"] = NONE
+    buckets = empty_heads(1 << (capacity - 1).bit_length())
+    flows, events, blank = (np.zeros(rows, FLOW) for rows in (capacity, event_capacity, 1))
+    return FlowTable(flows, buckets, empty_heads(2 * WHEEL_TICKS), events, blank, state)
+
+
+@inline
+def allocate(table: FlowTable) -> Row:
+    """A blank row, queued to settle. Freed slots are used first, so memory follows the flows that are open."""
+    state = table.state[0]
+    slot = state.first_free
+    if slot == NONE:
+        slot = state.slots_touched
+        state.slots_touched += 1
+    else:
+        state.first_free = table.flows[slot].next
+    state.slots_in_use += 1
+    table.flows[slot] = table.blank[0]
+    flow = table.flows[slot]
+    flow.slot, flow.opened = slot, state.clock
+    flow.next_to_settle = flow.wheel_list = flow.latest_message = NONE
+    if state.first_to_settle == NONE:
+        state.first_to_settle = slot
+    else:
+        table.flows[state.last_to_settle].next_to_settle = slot
+    state.last_to_settle = slot
+    return flow
+
+
+@inline
+def emit(table: FlowTable, flow: Row, event: Event) -> None:
+    state = table.state[0]
+    flow.event, flow.clock, flow.time = event.value, state.clock, state.clock - state.clock_offset
+    table.events[state.event_count] = flow
+    state.event_count += 1
+
+
+@inline
+def release(table: FlowTable, flow: Row) -> None:
+    emit(table, flow, Event.ENDED)
+    state = table.state[0]
+    flow.next, state.first_free = state.first_free, flow.slot
+    state.slots_in_use -= 1
+
+
+@inline
+def bucket_of(table: FlowTable, packet: Row) -> int:
+    """The same for both directions."""
+    seed = table.state[0].seed
+    source = mix(mix(mix(seed, packet.high[SRC]), packet.low[SRC]), np.int64(packet.port[SRC]))
+    destination = mix(mix(mix(seed, packet.high[DST]), packet.low[DST]), np.int64(packet.port[DST]))
+    return (source + destination + packet.protocol) & (len(table.buckets) - 1)
+
+
+@inline
+def is_from(flow: Row, packet: Row, side: int) -> bool:
+    for end in (SRC, DST):
+        own = end ^ side
+        if flow.port[own] != packet.port[end] or flow.low[own] != packet.low[end] or flow.high[own] != packet.high[end]:
+            return False
+    return True
+
+
+@inline
+def find(table: FlowTable, packet: Row, bucket: int) -> tuple[int, int]:
+    """The slot of the packet's flow and the side that sent it, or NONE.
+
+    VLANs keep flows apart, but a first reply may join from any: a mirror port often tags one direction only.
+    """
+    found, found_side = NONE, SRC
+    slot = table.buckets[bucket]
+    while slot != NONE:
+        flow = table.flows[slot]
+        if flow.protocol == packet.protocol and flow.ip_version == packet.ip_version and flow.one_way == packet.one_way:
+            for side in range(1 if packet.one_way else 2):
+                if is_from(flow, packet, side):
+                    if flow.vlan[side] == packet.vlan:
+                        return slot, side
+                    if flow.packets[side] == 0:
+                        found, found_side = slot, side
+        slot = flow.chain
+    return found, found_side
+
+
+@inline
+def unschedule(table: FlowTable, flow: Row) -> None:
+    if flow.wheel_list != NONE:
+        remove_from_list(table.flows, table.wheel, flow.wheel_list, flow.slot)
+        flow.wheel_list = NONE
+
+
+@inline
+def schedule(table: FlowTable, flow: Row) -> None:
+    """See that the flow wakes by its deadline and its next report, in the right half of the wheel."""
+    answered = flow.packets[SRC] > 0 and flow.packets[DST] > 0 and (flow.confirmed or flow.protocol != TCP)
+    half = ESTABLISHED if answered and flow.timer == Timer.IDLE else EXPENDABLE
+    tick = min((flow.deadline + TICK - 1) // TICK, flow.report_tick)
+    if flow.wheel_list != half + flow.wake_tick % WHEEL_TICKS or tick < flow.wake_tick:
+        unschedule(table, flow)
+        flow.wake_tick, flow.wheel_list = tick, half + tick % WHEEL_TICKS
+        append_to_list(table.flows, table.wheel, flow.wheel_list, flow.slot)
+
+
+@inline
+def next_due(table: FlowTable) -> int:
+    """A flow that wakes at the current tick, or NONE."""
+    position = table.state[0].tick % WHEEL_TICKS
+    slot = table.wheel[EXPENDABLE + position]
+    return slot if slot != NONE else table.wheel[ESTABLISHED + position]
+
+
+@inline
+def most_expendable(table: FlowTable) -> int:
+    tick = table.state[0].tick
+    for half in (EXPENDABLE, ESTABLISHED):
+        for ahead in range(WHEEL_TICKS):
+            slot = table.wheel[half + (tick + ahead) % WHEEL_TICKS]
+            if slot != NONE:
+                return slot
+    return NONE

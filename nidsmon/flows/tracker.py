@@ -1,0 +1,307 @@
+"""Packets to flow events.
+
+All that is due is done before each packet, in order of time. The events therefore depend on the packets alone,
+and not on how they were batched or on the ticks between them. When the event buffer fills, a kernel returns and
+is called again; every step that it takes emits only a few events.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nidsmon.capture.frames import SECOND
+from nidsmon.compiled import NONE, Array, Row, inline, kernel
+from nidsmon.compiled.links import add_to_chain, remove_from_chain
+from nidsmon.flows import tcp
+from nidsmon.flows.flow import REPORT_INTERVAL, SETTLE_DELAY, Ending, Event, State
+from nidsmon.flows.packets import DST, ICMP, ICMPV6, SRC, TCP, UDP, Outcome
+from nidsmon.flows.policy import DNS_IDLE_TIMEOUT, Timer, sender_side, timeout_of, timer_of
+from nidsmon.flows.table import (
+    TICK,
+    FlowTable,
+    allocate,
+    bucket_of,
+    emit,
+    find,
+    is_from,
+    most_expendable,
+    new_table,
+    next_due,
+    release,
+    schedule,
+    unschedule,
+)
+
+MAX_FLOWS = 1 << 20
+_EVENT_CAPACITY = 1 << 13
+_EVENTS_PER_STEP = 4
+_SLOTS_PER_PACKET = 2  # A flow and a message.
+_REPORT_TICKS = REPORT_INTERVAL // TICK
+_LARGEST_REORDERING = 5 * SECOND  # A longer step back means that the capturing clock was set.
+_NEVER = np.iinfo(np.int64).max
+
+
+class FlowTracker:
+    """Each array of events that it yields is valid only until the next is asked for."""
+
+    def __init__(self, counts_messages: bool = False, capacity: int = MAX_FLOWS) -> None:
+        self._table = new_table(capacity, _EVENT_CAPACITY, counts_messages)
+
+    def track(self, packets: Array, now: int = 0) -> Iterator[tuple[Array, Array]]:
+        """Pairs of packets, now with their flow ids, and the events that came up to them and then up to `now`."""
+        finished = False
+        while not finished:
+            done, finished = _track(self._table, packets, now)
+            yield packets[:done], self._take_events()
+            packets = packets[done:]
+
+    def finish(self) -> Iterator[Array]:
+        """End every flow, in order of start."""
+        flows = self._table.flows[: self._count("slots_touched")]
+        slots = np.flatnonzero(flows["ending"] == Ending.NOT_YET)
+        slots = slots[flows["id"][slots].argsort()]
+        while self._count("slots_in_use"):
+            slots = slots[_finish(self._table, slots) :]
+            yield self._take_events()
+
+    @property
+    def open_flows(self) -> int:
+        return self._count("open_flows")
+
+    @property
+    def time(self) -> int:
+        """How far the traffic has got, as a timestamp."""
+        return self.clock - self._count("clock_offset")
+
+    @property
+    def clock(self) -> int:
+        return self._count("clock")
+
+    @property
+    def overflows(self) -> dict[str, int]:
+        """What the bound on the table cost."""
+        return {"flows_evicted": self._count("evicted"), "flows_settled_early": self._count("settled_early")}
+
+    def _count(self, name: str) -> int:
+        return int(self._table.state[name][0])
+
+    def _take_events(self) -> Array:
+        events = self._table.events[: self._count("event_count")]
+        self._table.state["event_count"] = 0
+        return events
+
+
+@inline
+def _has_room_for_events(table: FlowTable) -> bool:
+    return table.state[0].event_count + _EVENTS_PER_STEP <= len(table.events)
+
+
+@inline
+def _end(table: FlowTable, flow: Row, ending: Ending) -> None:
+    remove_from_chain(table.flows, table.buckets, flow.bucket, flow.slot)
+    unschedule(table, flow)
+    flow.ending = ending.value
+    table.state[0].open_flows -= 1
+    if flow.unsettled == 0:
+        release(table, flow)
+
+
+@inline
+def _report(table: FlowTable, flow: Row) -> None:
+    packets = flow.packets[SRC] + flow.packets[DST]
+    if packets > flow.reported_packets and flow.timer == Timer.IDLE:
+        emit(table, flow, Event.OPEN)
+        flow.reported_packets, flow.reported_last = packets, flow.last
+        flow.reported_bytes[SRC], flow.reported_bytes[DST] = flow.bytes[SRC], flow.bytes[DST]
+
+
+@inline
+def _settle_oldest(table: FlowTable) -> None:
+    state = table.state[0]
+    unit = table.flows[state.first_to_settle]
+    flow = table.flows[unit.flow_slot]
+    state.first_to_settle, unit.settled = unit.next_to_settle, True
+    flow.unsettled -= 1
+    emit(table, unit, Event.SETTLED)
+    if unit.is_message:
+        if flow.latest_message == unit.slot:
+            flow.latest_message = NONE
+        release(table, unit)
+    elif flow.ending == Ending.NOT_YET and timeout_of(flow) > DNS_IDLE_TIMEOUT:  # Else its end is near anyway.
+        _report(table, flow)
+    if flow.ending != Ending.NOT_YET and flow.unsettled == 0:
+        release(table, flow)
+
+
+@inline
+def _wake(table: FlowTable, flow: Row) -> None:
+    state = table.state[0]
+    if flow.deadline <= state.clock:
+        _end(table, flow, Ending.NATURAL)
+        return
+    if flow.report_tick <= state.tick:
+        flow.report_tick += _REPORT_TICKS
+        _report(table, flow)
+    unschedule(table, flow)
+    schedule(table, flow)
+
+
+@inline
+def _clock_at(state: Row, time: int) -> int:
+    """The clock for a timestamp. After a step back it goes on from where it was, so that flows still expire."""
+    if time >= state.clock - _LARGEST_REORDERING:
+        state.clock_offset = 0
+    elif time + state.clock_offset < state.clock - _LARGEST_REORDERING:
+        state.clock_offset = state.clock - time
+    return max(state.clock, time + state.clock_offset)
+
+
+@inline
+def _advance(table: FlowTable, time: int) -> bool:
+    """Do all that is due by `time`. False if the event buffer filled first."""
+    state = table.state[0]
+    target = _clock_at(state, time)
+    while _has_room_for_events(table):
+        settle_at = _NEVER if state.first_to_settle == NONE else table.flows[state.first_to_settle].opened + SETTLE_DELAY
+        tick_at = state.tick * TICK if state.open_flows else _NEVER
+        state.clock = min(settle_at, tick_at, target)
+        if state.clock == settle_at:
+            _settle_oldest(table)
+        elif state.clock != tick_at:
+            if not state.open_flows:
+                state.tick = target // TICK + 1
+            return True
+        elif next_due(table) == NONE:
+            state.tick += 1
+        else:
+            _wake(table, table.flows[next_due(table)])
+    return False
+
+
+@inline
+def _make_room(table: FlowTable) -> bool:
+    """Free the slots that a packet may need. False if the event buffer filled first."""
+    state = table.state[0]
+    while _has_room_for_events(table):
+        if state.slots_in_use + _SLOTS_PER_PACKET <= len(table.flows):
+            return True
+        oldest, victim = state.first_to_settle, most_expendable(table)
+        if oldest != NONE and (victim == NONE or table.flows[victim].unsettled or table.flows[oldest].ending):
+            state.settled_early += 1
+            _settle_oldest(table)
+        else:
+            state.evicted += 1
+            _end(table, table.flows[victim], Ending.CUT_OFF)
+    return False
+
+
+@inline
+def _new_unit(table: FlowTable, packet: Row, side: int) -> Row:
+    unit = allocate(table)
+    for end in (SRC, DST):
+        own = end ^ side
+        unit.high[own], unit.low[own], unit.port[own] = packet.high[end], packet.low[end], packet.port[end]
+        unit.vlan[own] = packet.vlan
+    unit.ip_version, unit.protocol, unit.one_way = packet.ip_version, packet.protocol, packet.one_way
+    unit.icmp_code = packet.icmp_code
+    unit.start = unit.last = unit.reported_last = packet.time
+    return unit
+
+
+@inline
+def _open(table: FlowTable, packet: Row, side: int, bucket: int) -> Row:
+    state = table.state[0]
+    flow = _new_unit(table, packet, side)
+    flow.id, flow.flow_slot, flow.unsettled, flow.bucket = state.next_id, flow.slot, 1, bucket
+    flow.report_tick = state.clock // TICK + _REPORT_TICKS
+    add_to_chain(table.flows, table.buckets, bucket, flow.slot)
+    state.next_id += 1
+    state.open_flows += 1
+    return flow
+
+
+@inline
+def _count(unit: Row, packet: Row, side: int) -> None:
+    unit.packets[side] += packet.frames
+    unit.ip_bytes[side] += packet.ip_bytes
+    unit.wrong_fragments += packet.wrong_fragments
+    if packet.protocol != TCP:
+        unit.bytes[side] += packet.payload_bytes
+
+
+@inline
+def _follow_message(table: FlowTable, flow: Row, packet: Row) -> None:
+    if not packet.is_continuation:
+        message = _new_unit(table, packet, np.int64(SRC))  # type: ignore[arg-type]
+        message.is_message, message.ending = True, Ending.NATURAL.value
+        message.id, message.flow_slot = flow.id, flow.slot
+        flow.latest_message = message.slot
+        flow.unsettled += 1
+    if flow.latest_message != NONE and is_from(table.flows[flow.latest_message], packet, SRC):
+        _count(table.flows[flow.latest_message], packet, SRC)
+
+
+@inline
+def _update(table: FlowTable, flow: Row, packet: Row, side: int) -> None:
+    state, earlier_state = table.state[0], flow.state
+    is_segment = packet.protocol == TCP and not packet.is_continuation
+    if is_segment:
+        side = tcp.settle_direction(flow, packet, side)
+    if flow.state != State.SF or not is_segment:  # As in Zeek, the last ACK of a close adds no time.
+        flow.start, flow.last = min(flow.start, packet.time), max(flow.last, packet.time)
+    flow.vlan[side], packet.flow_id = packet.vlan, flow.id
+    _count(flow, packet, side)
+    if is_segment:
+        tcp.follow_segment(flow, packet, side)
+    elif packet.protocol == UDP:
+        flow.state = (State.S0 if not flow.packets[DST] else State.SF if flow.packets[SRC] else State.SHR).value
+    elif state.counts_messages and (packet.protocol == ICMP or packet.protocol == ICMPV6):
+        _follow_message(table, flow, packet)
+    timer = timer_of(flow)
+    if timer == Timer.IDLE or timer != flow.timer:
+        flow.timer = timer.value
+        flow.deadline = state.clock + timeout_of(flow)
+    schedule(table, flow)
+    if flow.settled and flow.state != earlier_state:
+        emit(table, flow, Event.CHANGED)
+
+
+@inline
+def _add(table: FlowTable, packet: Row) -> None:
+    bucket = bucket_of(table, packet)
+    slot, side = find(table, packet, bucket)
+    if slot != NONE:
+        flow = table.flows[slot]
+        if flow.deadline <= table.state[0].clock or tcp.starts_new_connection(flow, packet, side):
+            _end(table, flow, Ending.NATURAL)
+            slot = NONE
+    if slot == NONE:
+        side = sender_side(packet)
+        slot = _open(table, packet, side, bucket).slot
+    _update(table, table.flows[slot], packet, side)
+
+
+@kernel
+def _track(table: FlowTable, packets: Array, now: int) -> tuple[int, bool]:
+    """How many packets were taken, and whether all the work is done."""
+    for number in range(len(packets) + (1 if now else 0)):
+        if not _advance(table, packets[number].time if number < len(packets) else now):
+            return number, False
+        if number < len(packets) and packets[number].outcome == Outcome.DECODED:
+            if not _make_room(table):
+                return number, False
+            _add(table, packets[number])
+    return len(packets), True
+
+
+@kernel
+def _finish(table: FlowTable, slots: Array) -> int:
+    """End the flows in `slots`, then settle what is left. Returns how many of them were ended."""
+    done = 0
+    while _has_room_for_events(table) and table.state[0].slots_in_use:
+        if done < len(slots):
+            _end(table, table.flows[slots[done]], Ending.CUT_OFF)
+            done += 1
+        else:
+            _settle_oldest(table)
+    return done

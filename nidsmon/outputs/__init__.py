@@ -1,0 +1,1 @@
+"""Tables, EVE events and summaries, written to files."""

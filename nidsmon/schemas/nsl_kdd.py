@@ -1,0 +1,133 @@
+"""Flows to NSL-KDD's records: one for each TCP connection, UDP exchange and ICMP message.
+
+The table has no other protocols. Their flows get a record for scoring, as if alone on the network, but it is not
+exported.
+"""
+
+import numpy as np
+import pyarrow as pa
+
+from nidsmon.capture.frames import SECOND
+from nidsmon.compiled import Array, Row, inline, kernel, record_type
+from nidsmon.flows.flow import REPORT_INTERVAL, Ending, Event, State
+from nidsmon.flows.packets import DST, ICMP, ICMP_HEADER, ICMPV6, SRC, TCP, UDP
+from nidsmon.flows.policy import Timer
+from nidsmon.flows.tracker import MAX_FLOWS
+from nidsmon.schemas.columns import load_schema
+from nidsmon.schemas.extractor import Extractor, named, reports_among
+from nidsmon.schemas.kdd_services import SERVICES, service_code
+from nidsmon.schemas.kdd_windows import PLACE_FIELDS, REJ_ERROR, SYN_ERROR, Windows, enter, new_windows, revise
+
+_SCHEMA = load_schema("nsl-kdd")
+_PROTOCOLS = [*_SCHEMA.columns["protocol_type"].vocabulary, "other"]
+_FLAGS = _SCHEMA.columns["flag"].vocabulary
+_NAMES = {"protocol_type": _PROTOCOLS, "service": SERVICES, "flag": _FLAGS}
+_TCP, _UDP, _ICMP, _OTHER_PROTOCOL = (_PROTOCOLS.index(name) for name in ("tcp", "udp", "icmp", "other"))
+_NO_LOGIN_SERVICES = tuple(SERVICES.index(name) for name in ("finger", "time", "domain"))
+
+_FLAG_OF_STATE = np.array([_FLAGS.index(state.name if state.name in _FLAGS else "OTH") for state in State], np.uint8)
+_ERRORS_OF_STATE = np.zeros(len(State), np.uint8)
+_ERRORS_OF_STATE[[State.S0, State.S1, State.S2, State.S3, State.SH]] = SYN_ERROR
+_ERRORS_OF_STATE[[State.REJ, State.RSTO, State.RSTR, State.RSTOS0]] = REJ_ERROR
+
+_EXTRACTED = [column for column in _SCHEMA.columns.values() if column.from_packets != "unavailable"]
+_ROW = record_type(  # Rates are held in hundredths.
+    **PLACE_FIELDS,
+    **{column.name: "i8" for column in _EXTRACTED if column.type == "count"},
+    **{column.name: "u1" for column in _EXTRACTED if column.type != "count"},
+)
+
+
+class SchemaExtractor(Extractor):
+    schema = _SCHEMA
+    counts_messages = True
+
+    def __init__(self) -> None:
+        self._windows = new_windows()
+        self._held = np.zeros(MAX_FLOWS, _ROW)  # Each flow's window columns, under its slot, until it ends.
+
+    def build(self, packets: Array, events: Array) -> tuple[Array, Array]:
+        reports = reports_among(events)
+        rows = np.zeros(len(reports), _ROW)
+        _build(self._windows, self._held, events, rows)
+        return reports, rows
+
+    def table(self, rows: Array) -> pa.Table:
+        zeros = pa.array(np.zeros(len(rows), np.int64))
+        columns = dict.fromkeys(_SCHEMA.columns, zeros)
+        for column in _EXTRACTED:
+            values = rows[column.name]
+            if column.type == "category":
+                columns[column.name] = named(values, _NAMES[column.name])
+            else:
+                columns[column.name] = values / 100 if column.type == "rate" else values.astype(np.int64)
+        return pa.table(columns)
+
+    def is_scored(self, reports: Array) -> Array:
+        return reports["is_message"] | ((reports["protocol"] != ICMP) & (reports["protocol"] != ICMPV6))
+
+    def is_exported(self, reports: Array) -> Array:
+        in_table = reports["is_message"] | (reports["protocol"] == TCP) | (reports["protocol"] == UDP)
+        return in_table & (reports["event"] == Event.ENDED)
+
+    @property
+    def overflows(self) -> dict[str, int]:
+        return {"window_hosts_forgotten": int(self._windows.recent["hosts_forgotten"][0])}
+
+
+@inline
+def _state_so_far(flow: Row) -> int:
+    """A connection that is in use and has not been seen to fail counts as a good one."""
+    is_healthy = flow.confirmed and flow.timer == Timer.IDLE and flow.ending != Ending.NATURAL
+    return State.SF.value if is_healthy or flow.protocol != TCP else flow.state
+
+
+@inline
+def _protocol_code(flow: Row) -> int:
+    if flow.protocol == TCP or flow.protocol == UDP:
+        return _TCP if flow.protocol == TCP else _UDP
+    return _ICMP if flow.is_message else _OTHER_PROTOCOL
+
+
+@inline
+def _stand_alone(row: Row) -> None:
+    row.count = row.srv_count = row.dst_host_count = row.dst_host_srv_count = 1
+    row.same_srv_rate = row.dst_host_same_srv_rate = row.dst_host_same_src_port_rate = 100
+
+
+@inline
+def _describe(flow: Row, row: Row) -> None:
+    row.protocol_type, row.service = _protocol_code(flow), service_code(flow)
+    if flow.event == Event.OPEN:  # Only what happened since its last report, so that nothing grows with its age.
+        row.duration = min(flow.last - flow.reported_last, REPORT_INTERVAL) // SECOND
+        row.src_bytes = max(flow.bytes[SRC] - flow.reported_bytes[SRC], 0)
+        row.dst_bytes = max(flow.bytes[DST] - flow.reported_bytes[DST], 0)
+    else:
+        row.duration = 0 if flow.is_message else (flow.last - flow.start) // SECOND
+        row.src_bytes, row.dst_bytes = flow.bytes[SRC] + ICMP_HEADER * flow.is_message, flow.bytes[DST]
+        row.urgent, row.wrong_fragment = flow.urgent, flow.wrong_fragments
+    is_final_tcp = flow.protocol == TCP and flow.event == Event.ENDED
+    row.flag = _FLAG_OF_STATE[flow.state if is_final_tcp else _state_so_far(flow)]
+    same_address = flow.high[SRC] == flow.high[DST] and flow.low[SRC] == flow.low[DST]
+    row.land = same_address and flow.port[SRC] == flow.port[DST] and row.protocol_type in (_TCP, _UDP)
+    row.logged_in = flow.protocol == TCP and flow.bytes[SRC] > 0 and row.service not in _NO_LOGIN_SERVICES
+
+
+@kernel
+def _build(windows: Windows, held: Array, events: Array, rows: Array) -> None:
+    count = 0
+    for number in range(len(events)):
+        flow = events[number]
+        is_windowed = _protocol_code(flow) != _OTHER_PROTOCOL
+        errors = _ERRORS_OF_STATE[_state_so_far(flow)]
+        if is_windowed and flow.event == Event.SETTLED:
+            enter(windows, flow, errors, held[flow.slot])
+        elif flow.protocol == TCP:
+            revise(windows, held[flow.slot], errors)
+        if flow.event >= Event.OPEN:
+            if is_windowed:
+                rows[count] = held[flow.slot]
+            else:
+                _stand_alone(rows[count])
+            _describe(flow, rows[count])
+            count += 1

@@ -1,0 +1,1 @@
+"""Column encoding, the model folder and the CPU/GPU engine."""

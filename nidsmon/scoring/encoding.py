@@ -1,0 +1,114 @@
+"""Columns to the network's inputs. Table rows and live records both pass through here.
+
+`gather` packs a table into two small arrays on the host. `Encoder` spreads them out on the device: numbers are
+scaled to 0..1, and categories become one-hot.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from nidsmon.schemas.columns import Schema
+
+_UNKNOWN = -1
+_LARGEST_EXCESS = 100.0  # In ranges. It keeps the score of an infinite value finite.
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """How a number maps to 0..1: the range seen in training, on a log scale or a linear one."""
+
+    log: bool
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Encoding:
+    columns: list[str]
+    scaling: dict[str, Scaling]
+    vocabulary: dict[str, list[str]]
+    usual: dict[str, float | str]  # The median or the commonest value, for explanations.
+
+    def widths(self) -> list[int]:
+        return [len(self.vocabulary[name]) if name in self.vocabulary else 1 for name in self.columns]
+
+    def gather(self, table: pa.Table) -> tuple[Tensor, Tensor]:
+        """The numbers, NaN where missing, and each category's place in its vocabulary. One row per column."""
+        numbers = np.empty((len(self.scaling), len(table)), np.float32)
+        with np.errstate(over="ignore"):
+            for row, name in zip(numbers, self.scaling, strict=True):
+                row[:] = table[name].to_numpy()
+        codes = np.empty((len(self.vocabulary), len(table)), np.int64)
+        for row, (name, words) in zip(codes, self.vocabulary.items(), strict=True):
+            row[:] = _codes(table[name], words)
+        return torch.from_numpy(numbers), torch.from_numpy(codes)
+
+
+def _codes(values: pa.ChunkedArray, words: Sequence[str]) -> NDArray[Any]:
+    return pc.index_in(values, pa.array(words, pa.string())).fill_null(_UNKNOWN).to_numpy()
+
+
+def fit_encoding(table: pa.Table, schema: Schema) -> Encoding:
+    scaling, vocabulary = {}, {}
+    usual: dict[str, float | str] = {}
+    for name, column in schema.columns.items():
+        if column.type == "category":
+            seen = table[name].cast(pa.string()).value_counts()
+            words = seen.field("values").to_pylist()
+            vocabulary[name] = [*column.vocabulary, *sorted(set(words) - set(column.vocabulary))]
+            usual[name] = words[seen.field("counts").to_numpy().argmax()]
+        else:
+            values = table[name].to_numpy()
+            scaling[name] = Scaling(column.type in ("count", "real"), float(values.min()), float(values.max()))
+            usual[name] = float(np.quantile(values, 0.5, method="lower"))
+    return Encoding(list(schema.columns), scaling, vocabulary, usual)
+
+
+class Encoder(nn.Module):
+    is_log: Tensor
+    low: Tensor
+    span: Tensor
+    number_inputs: Tensor
+    category_inputs: Tensor
+    column_order: Tensor
+
+    def __init__(self, encoding: Encoding) -> None:
+        super().__init__()
+        self.width = sum(encoding.widths())
+        first_input = dict(zip(encoding.columns, np.cumsum([0, *encoding.widths()]).tolist(), strict=False))
+        gathered = [*encoding.scaling, *encoding.vocabulary]
+        self._keep("is_log", torch.tensor([scale.log for scale in encoding.scaling.values()]))
+        low, high = self._warp(torch.tensor([[scale.low, scale.high] for scale in encoding.scaling.values()]).T)
+        self._keep("low", low)
+        self._keep("span", torch.where(high > low, high - low, 0))
+        self._keep("number_inputs", torch.tensor([first_input[name] for name in encoding.scaling]))
+        self._keep("category_inputs", torch.tensor([first_input[name] for name in encoding.vocabulary]))
+        self._keep("column_order", torch.tensor([gathered.index(name) for name in encoding.columns]))
+
+    def _keep(self, name: str, values: Tensor) -> None:
+        self.register_buffer(name, values, persistent=False)  # model.json holds these.
+
+    def _warp(self, numbers: Tensor) -> Tensor:
+        return torch.where(self.is_log, numbers.abs().log1p().copysign(numbers), numbers)
+
+    def forward(self, numbers: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
+        """The inputs, held to the range of training, and for each column how far outside it the value lay.
+
+        A missing number and an unknown category lie one whole range outside.
+        """
+        scaled = (self._warp(numbers.T) - self.low) / torch.where(self.span > 0, self.span, 1)
+        inside = scaled.nan_to_num(0).clamp(min=0).minimum(self.span.sign())
+        outside = (scaled - inside).abs().nan_to_num(1).clamp(max=_LARGEST_EXCESS)
+        is_known = (codes.T != _UNKNOWN).to(inside.dtype)
+        inputs = inside.new_zeros(len(inside), self.width)
+        inputs.index_copy_(1, self.number_inputs, inside)
+        inputs.scatter_(1, self.category_inputs + codes.T.clamp(min=0), is_known)
+        return inputs, torch.cat([outside, 1 - is_known], 1).index_select(1, self.column_order)

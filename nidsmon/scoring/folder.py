@@ -1,0 +1,129 @@
+"""The model folder: `model.safetensors` and `model.json`. Loading one runs no code."""
+
+import hashlib
+import json
+import math
+import shutil
+from dataclasses import asdict
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from nidsmon.errors import InputError
+from nidsmon.networks import ARCHITECTURES
+from nidsmon.schemas import MODEL_SCHEMAS, check_schema
+from nidsmon.schemas.columns import load_schema
+from nidsmon.scoring.encoding import Encoding, Scaling
+from nidsmon.scoring.engine import choose_device
+from nidsmon.scoring.model import Model
+from nidsmon.scoring.scorer import Scorer
+from nidsmon.storage import StrPath, temporary_beside
+
+FORMAT_VERSION = 1
+DEFAULT_MODEL = "nsl-kdd"
+MAX_FILE_BYTES = 256 << 20
+_DESCRIPTION, _WEIGHTS = "model.json", "model.safetensors"
+_PROVENANCE = ("seed", "recipe", "training_data", "losses")
+
+
+def bundled_models() -> dict[str, Path]:
+    folders = Path(str(resources.files("nidsmon.models"))).iterdir()
+    return {folder.name: folder for folder in sorted(folders) if (folder / _DESCRIPTION).is_file()}
+
+
+def load_model(model: StrPath = DEFAULT_MODEL, device: str = "auto") -> Model:
+    """Load a bundled model by name, or a model folder."""
+    chosen_device = choose_device(device)
+    folder = Path(model)
+    if not (folder / _DESCRIPTION).exists():  # A folder of data may well share a bundled model's name.
+        folder = bundled_models().get(str(model), folder)
+    if not folder.is_dir():
+        raise InputError(f"{model} is neither a model folder nor a bundled model ({', '.join(bundled_models())})")
+    try:
+        loaded = _read(folder)
+    except KeyError as error:
+        raise InputError(f"the model {model} is damaged: {_DESCRIPTION} lacks {error}") from error
+    except OSError as error:
+        raise InputError(f"the model {model} is damaged: {Path(error.filename).name}: {error.strerror}") from error
+    except (ValueError, TypeError, AttributeError, ArithmeticError, RuntimeError, safetensors.SafetensorError) as error:
+        cause = f"{_DESCRIPTION} is not JSON" if isinstance(error, json.JSONDecodeError) else str(error)
+        raise InputError(f"the model {model} is damaged: {cause.splitlines()[0]}") from error
+    loaded.scorer.to(chosen_device)
+    return loaded
+
+
+def _read(folder: Path) -> Model:
+    description = json.loads(_read_file(folder / _DESCRIPTION))
+    if description["format_version"] != FORMAT_VERSION:
+        raise InputError(f"the model {folder} has format {description['format_version']!r}; upgrade nidsmon to use it")
+    schema = load_schema(check_schema(description["schema"], MODEL_SCHEMAS))
+    scaling = {name: Scaling(**scale) for name, scale in description["scaling"].items()}
+    encoding = Encoding(description["columns"], scaling, description["vocabulary"], description["usual"])
+    threshold = float(description["threshold"])
+    _require(0 < threshold < math.inf, "the threshold is not a positive number")
+    _require(all(math.isfinite(scale.high - scale.low) for scale in scaling.values()), "a range is not finite")
+    for name in encoding.columns:
+        is_category = schema.columns[name].type == "category"
+        _require(name in (encoding.vocabulary if is_category else scaling) and name in encoding.usual, f"no {name}")
+    _require(len(encoding.columns) == len(scaling) + len(encoding.vocabulary), "its columns do not match")
+
+    stored = _read_file(folder / _WEIGHTS)
+    _require(hashlib.sha256(stored).hexdigest() == description["weights_sha256"], f"{_WEIGHTS} fails its checksum")
+    weights = safetensors.torch.load(stored)
+    _require(all(tensor.isfinite().all() for tensor in weights.values()), "a weight is not finite")
+    width, settings = sum(encoding.widths()), dict(description["architecture"])
+    _require(weights["whitening"].shape == (width, width), "the weights do not fit its columns")
+    architecture = settings.pop("name")
+    _require(architecture in ARCHITECTURES, f"unknown architecture {architecture!r}")
+    with torch.device("meta"):  # Nothing is allocated on the description's word alone.
+        network = ARCHITECTURES[architecture](width, **settings)
+    scorer = Scorer(encoding, network)
+    shapes = {name: tensor.shape for name, tensor in scorer.state_dict().items()}
+    _require(shapes == {name: tensor.shape for name, tensor in weights.items()}, "the weights do not fit its network")
+    scorer.load_state_dict(weights, assign=True)
+    provenance = {key: description[key] for key in _PROVENANCE}
+    return Model(folder.resolve().name, schema, architecture, encoding, scorer.eval(), threshold, provenance)
+
+
+def _read_file(path: Path) -> bytes:
+    _require(path.stat().st_size <= MAX_FILE_BYTES, f"{path.name} is larger than {MAX_FILE_BYTES >> 20} MiB")
+    return path.read_bytes()
+
+
+def _require(condition: Any, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+def check_destination(folder: Path, force: bool) -> None:
+    """Refuse, before any training, a place where the model could not be saved without loss."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; give a folder for the model")
+    if not force and any((folder / name).exists() for name in (_DESCRIPTION, _WEIGHTS)):
+        raise InputError(f"{folder} already holds a model; add --force to replace it")
+
+
+def save_model(model: Model, folder: Path) -> None:
+    """Both files are written in full before either takes its place. Other files in the folder stay."""
+    weights = safetensors.torch.save({name: tensor.cpu() for name, tensor in model.scorer.state_dict().items()})
+    description = {
+        "format_version": FORMAT_VERSION,
+        "schema": model.schema.name,
+        "architecture": {"name": model.architecture, **model.scorer.network.settings},
+        "threshold": model.threshold,
+        "weights_sha256": hashlib.sha256(weights).hexdigest(),
+        **model.provenance,
+        **asdict(model.encoding),
+    }
+    staging = temporary_beside(folder / "model")
+    staging.mkdir(parents=True)
+    try:
+        (staging / _WEIGHTS).write_bytes(weights)
+        (staging / _DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n", "utf-8")
+        for name in (_WEIGHTS, _DESCRIPTION):
+            (staging / name).replace(folder / name)
+    finally:
+        shutil.rmtree(staging)

@@ -1,0 +1,60 @@
+"""Writing files so that nothing is lost or half-written."""
+
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from nidsmon.errors import InputError
+
+StrPath = str | os.PathLike[str]
+OWNER_ONLY = 0o600
+
+
+def open_private(path: Path, mode: str) -> BinaryIO:
+    """Open for writing. A new file is its owner's alone, because outputs hold addresses."""
+    try:
+        return open(path, mode, opener=lambda name, flags: os.open(name, flags, OWNER_ONLY))  # type: ignore[return-value]
+    except OSError as error:
+        raise InputError(f"cannot write to {path.parent}: {error.strerror}") from error
+
+
+def temporary_beside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only if the block succeeds."""
+    if path.exists() and not path.is_file():  # A device or a pipe cannot be replaced.
+        with open_private(path, "wb") as stream:
+            yield stream
+        return
+    path = path.resolve()
+    temporary = temporary_beside(path)
+    stream = open_private(temporary, "xb")
+    try:
+        with stream:
+            yield stream
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
+    """Refuse an output that is a folder, an input, or another output."""
+    taken = dict.fromkeys(map(_identity, inputs), "an input")
+    for path in filter(None, outputs):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder; give a file name")
+        if path.exists() and not path.is_file():
+            continue
+        if _identity(path) in taken:
+            raise InputError(f"{path} is also {taken[_identity(path)]}; choose another name")
+        taken[_identity(path)] = "another output"
+
+
+def _identity(path: Path) -> object:
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()

@@ -1,0 +1,1 @@
+"""Fitting a model, choosing its threshold and measuring it."""
