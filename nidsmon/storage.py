@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,14 +12,26 @@ from nidsmon.errors import InputError
 
 StrPath = str | os.PathLike[str]
 OWNER_ONLY = 0o600
+STANDARD_OUTPUT = Path("-")
 
 
 def open_private(path: Path, mode: str) -> BinaryIO:
     """Open for writing. A new file is its owner's alone, because outputs hold addresses."""
+    if path == STANDARD_OUTPUT:
+        return open(sys.stdout.fileno(), "wb", closefd=False)
     try:
         return open(path, mode, opener=lambda name, flags: os.open(name, flags, OWNER_ONLY))  # type: ignore[return-value]
     except OSError as error:
         raise InputError(f"cannot write to {path.parent}: {error.strerror}") from error
+
+
+def is_stream(path: Path) -> bool:
+    """A device or a pipe, which cannot be replaced and holds nothing to lose."""
+    return path == STANDARD_OUTPUT or (path.exists() and not path.is_file())
+
+
+def has_content(path: Path) -> bool:
+    return not is_stream(path) and path.exists() and path.stat().st_size > 0
 
 
 def temporary_beside(path: Path) -> Path:
@@ -28,7 +41,7 @@ def temporary_beside(path: Path) -> Path:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only if the block succeeds."""
-    if path.exists() and not path.is_file():  # A device or a pipe cannot be replaced.
+    if is_stream(path):
         with open_private(path, "wb") as stream:
             yield stream
         return
@@ -49,7 +62,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
     for path in filter(None, outputs):
         if path.is_dir():
             raise InputError(f"{path} is a folder; give a file name")
-        if path.exists() and not path.is_file():
+        if is_stream(path) and path != STANDARD_OUTPUT:
             continue
         if _identity(path) in taken:
             raise InputError(f"{path} is also {taken[_identity(path)]}; choose another name")

@@ -35,6 +35,7 @@ class Source:
     live = False  # Whether it runs until it is stopped.
     dropped = 0  # Frames that the kernel had no room for.
     stopping = False
+    failure: str | None = None  # Why it ended early. What came before still counts.
 
     def batches(self) -> Batches:
         raise NotImplementedError

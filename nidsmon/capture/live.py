@@ -127,7 +127,8 @@ class LiveSource(Source):
         try:
             data, packed_rows = self._handle.next_batch(self._batch_frames)
         except pcapy.PcapError as error:
-            raise NidsmonError(f"capture on {self.name} failed: {error}") from error
+            self.failure, self.stopping = f"capture on {self.name} failed: {error}", True
+            return FrameBatch(now=time.time_ns())
         self.dropped += self._new_drops()
         rows = np.frombuffer(packed_rows, _BATCH_ROW)
         if not len(rows):

@@ -11,7 +11,7 @@ are built from. Import this module only after dropping root: the folder is the u
 import hashlib
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import resources
 from pathlib import Path
@@ -75,7 +75,7 @@ def record_type(**fields: Any) -> np.dtype[Any]:
     return np.dtype(list(fields.items()), align=True)
 
 
-def concatenate(parts: list[Array]) -> Array:
+def concatenate(parts: Sequence[Array]) -> Array:
     """Join record arrays as plain bytes; NumPy would copy them field by field."""
     return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
 

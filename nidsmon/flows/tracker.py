@@ -60,9 +60,15 @@ class FlowTracker:
         flows = self._table.flows[: self._count("slots_touched")]
         slots = np.flatnonzero(flows["ending"] == Ending.NOT_YET)
         slots = slots[flows["id"][slots].argsort()]
-        while self._count("slots_in_use"):
+        while True:
             slots = slots[_finish(self._table, slots) :]
             yield self._take_events()
+            if not self._count("slots_in_use"):
+                return
+
+    @property
+    def flows_seen(self) -> int:
+        return self._count("next_id")
 
     @property
     def open_flows(self) -> int:

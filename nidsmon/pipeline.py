@@ -1,0 +1,112 @@
+"""From a source to records. `extract`, `replay`, `watch` and `baseline` differ only in the source and in what follows.
+
+Decoding, tracking and building rows run in a thread of their own, beside whatever consumes the records.
+"""
+
+import logging
+import time
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nidsmon.capture.frames import FrameBatch, Source
+from nidsmon.compiled import Array, concatenate
+from nidsmon.errors import InputError
+from nidsmon.flows.decode import Decoder
+from nidsmon.flows.packets import PACKET, Outcome
+from nidsmon.flows.tracker import MAX_FLOWS, FlowTracker
+from nidsmon.schemas import new_extractor
+from nidsmon.threads import in_background
+
+_BATCH_REPORTS = 1 << 14
+_BATCH_SECONDS = 0.1
+_BATCHES_AHEAD = 4
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Records:
+    reports: Array
+    rows: Array  # One for each report.
+    clock: int  # How far the traffic has got, on the tracker's clock and as a timestamp.
+    time: int
+
+
+class Pipeline:
+    def __init__(self, source: Source, schema: str, capacity: int = MAX_FLOWS) -> None:
+        self.source = source
+        self.extractor = new_extractor(schema)
+        self._decoder = Decoder()
+        self._tracker = FlowTracker(self.extractor.counts_messages, capacity)
+        # An empty run compiles everything, before a live source starts to count its time.
+        self._parts = [*self._follow(FrameBatch()), *self._finish()]
+
+    def records(self) -> Generator[Records, None, None]:
+        """Batches, several times a second and at least once, with no records in them if need be."""
+        with closing(in_background(self._run(), _BATCHES_AHEAD)) as batches:
+            yield from filter(None, batches)
+
+    @property
+    def open_flows(self) -> int:
+        return self._tracker.open_flows
+
+    def summary(self) -> dict[str, Any]:
+        """Every packet is in a flow, or skipped for a reason, or was dropped before it could be counted."""
+        skipped = self._decoder.counts
+        in_flows = skipped.pop(Outcome.DECODED)
+        overflows = {**self._tracker.overflows, **self.extractor.overflows}
+        return {
+            "packets": in_flows + sum(skipped.values()),
+            "packets_in_flows": in_flows,
+            "skipped": {outcome.name.lower(): count for outcome, count in skipped.items() if count},
+            "dropped": self.source.dropped,
+            "flows": self._tracker.flows_seen,
+            "overflows": {name: count for name, count in overflows.items() if count},
+        }
+
+    def _run(self) -> Generator[Records, None, None]:
+        deadline, waiting = time.monotonic() + _BATCH_SECONDS, 0
+        for reports, rows in self._all_parts():
+            self._parts.append((reports, rows))
+            waiting += len(reports)
+            if waiting >= _BATCH_REPORTS or time.monotonic() >= deadline:
+                yield self._take()
+                deadline, waiting = time.monotonic() + _BATCH_SECONDS, 0
+        if self._parts:
+            yield self._take()
+
+    def _all_parts(self) -> Iterator[tuple[Array, Array]]:
+        with closing(self.source.batches()) as batches:
+            for batch in batches:
+                yield from self._follow(batch)
+        self._check_decoding()
+        yield from self._finish()
+
+    def _follow(self, batch: FrameBatch) -> Iterator[tuple[Array, Array]]:
+        for packets, events in self._tracker.track(self._decoder.decode(batch), batch.now):
+            yield self.extractor.build(packets, events)
+
+    def _finish(self) -> Iterator[tuple[Array, Array]]:
+        for events in self._tracker.finish():
+            yield self.extractor.build(np.empty(0, PACKET), events)
+
+    def _take(self) -> Records:
+        reports, rows = zip(*self._parts, strict=True)
+        self._parts.clear()
+        return Records(concatenate(reports), concatenate(rows), self._tracker.clock, self._tracker.time)
+
+    def _check_decoding(self) -> None:
+        counts = self._decoder.counts
+        faults = {outcome.name.lower().replace("_", " "): count for outcome, count in counts.items() if count}
+        if link_types := ", ".join(map(str, sorted(self._decoder.unsupported_link_types))):
+            faults[f"of the unsupported link type {link_types}"] = faults.pop("unsupported link")
+        if faults and not counts[Outcome.DECODED] and not counts[Outcome.FILTERED] and not self.source.live:
+            causes = ", ".join(f"{count:,} {fault}" for fault, count in faults.items())
+            raise InputError(f"no packet in {self.source.name} could be decoded: {causes}")
+        if link_types:
+            skipped = f"{counts[Outcome.UNSUPPORTED_LINK]:,}"
+            log.warning("skipped %s packets of the unsupported link type %s", skipped, link_types)
