@@ -1,0 +1,1 @@
+"""Synthetic traffic for the speed benchmark: mixes -> flows -> packets -> frames."""
