@@ -119,10 +119,9 @@ class Network:
         self._teardown.callback(_remove, host)
         _run(["ip", "netns", "add", host.namespace])
         self.hosts[name] = host
-        with host.entered():
-            # Otherwise every interface chatters neighbour discovery into the captures.
-            with suppress(FileNotFoundError):
-                Path("/proc/sys/net/ipv6/conf/default/disable_ipv6").write_text("1")
+        # Otherwise every interface chatters neighbour discovery into the captures.
+        with host.entered(), suppress(FileNotFoundError):
+            Path("/proc/sys/net/ipv6/conf/default/disable_ipv6").write_text("1")
         host.run("ip", "link", "set", "lo", "up")
         return host
 
@@ -145,6 +144,14 @@ def stop(process: subprocess.Popen[Any]) -> None:
     except subprocess.TimeoutExpired:
         os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+def exit_on_signals() -> None:
+    """Treat SIGTERM and SIGHUP as Ctrl-C. By default they would end the program without any teardown."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # as in a shell's background job
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _remove(host: Host) -> None:
