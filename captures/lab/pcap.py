@@ -70,10 +70,18 @@ def store(packets: Iterable[Packet], path: Path) -> None:
 def _worth_keeping(frame: bytes) -> bytes:
     protocol = frame[ETHERNET_SIZE + 9]
     transport = ETHERNET_SIZE + (frame[ETHERNET_SIZE] & 0x0F) * 4
+    # Checksums do not compress and would be a fifth of the file. Offloading leaves TCP's and UDP's unfinished anyway.
+    frame = _zero_checksum(frame, ETHERNET_SIZE + 10)
     if protocol == socket.IPPROTO_TCP:
-        return frame[: transport + (frame[transport + 12] >> 4) * 4]
-    if protocol == socket.IPPROTO_UDP and DNS_PORT in struct.unpack_from("!HH", frame, transport):
-        return frame
+        return _zero_checksum(frame, transport + 16)[: transport + (frame[transport + 12] >> 4) * 4]
+    if protocol == socket.IPPROTO_UDP:
+        frame = _zero_checksum(frame, transport + 6)
+        if DNS_PORT in struct.unpack_from("!HH", frame, transport):
+            return frame
     if protocol == socket.IPPROTO_ICMP and frame[transport] in ICMP_ERRORS:
         return frame[: transport + 8 + 28]  # with the quoted headers, which say what the error is about
     return frame[: transport + 8]
+
+
+def _zero_checksum(frame: bytes, offset: int) -> bytes:
+    return frame[:offset] + bytes(2) + frame[offset + 2 :]
