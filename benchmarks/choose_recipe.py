@@ -17,13 +17,13 @@ from nidsmon.training.metrics import measure
 from nidsmon.training.rows import read_rows
 
 ALTERNATIVES = {
-    "variance_floor": [1e-2, 1e-3, 1e-4, 1e-5],
-    "kl_weight": [0.005, 0.02, 0.1, 0.5],
+    "variance_floor": [1e-1, 1e-2, 1e-3, 1e-4],
+    "kl_weight": [0.001, 0.005, 0.02, 0.1],
     "epochs": [4, 10, 20],
 }
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path)
     schema = load_schema("nsl-kdd")

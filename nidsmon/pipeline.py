@@ -7,7 +7,6 @@ import logging
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from nidsmon.flows.decode import Decoder
 from nidsmon.flows.packets import PACKET, Outcome
 from nidsmon.flows.tracker import MAX_FLOWS, FlowTracker
 from nidsmon.schemas import new_extractor
+from nidsmon.schemas.extractor import Records
 from nidsmon.threads import in_background
 
 _BATCH_REPORTS = 1 << 14
@@ -28,14 +28,6 @@ _BATCHES_AHEAD = 4
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Records:
-    reports: Array
-    rows: Array  # One for each report.
-    clock: int  # How far the traffic has got, on the tracker's clock and as a timestamp.
-    time: int
-
-
 class Pipeline:
     def __init__(self, source: Source, schema: str, capacity: int = MAX_FLOWS) -> None:
         self.source = source
@@ -43,7 +35,8 @@ class Pipeline:
         self._decoder = Decoder()
         self._tracker = FlowTracker(self.extractor.counts_messages, capacity)
         # An empty run compiles everything, before a live source starts to count its time.
-        self._parts = [*self._follow(FrameBatch()), *self._finish()]
+        self._nothing, _ = *self._follow(FrameBatch()), *self._finish()
+        self._parts: list[tuple[Array, Array]] = []
 
     def records(self) -> Generator[Records, None, None]:
         """Batches, several times a second and at least once, with no records in them if need be."""
@@ -76,8 +69,7 @@ class Pipeline:
             if waiting >= _BATCH_REPORTS or time.monotonic() >= deadline:
                 yield self._take()
                 deadline, waiting = time.monotonic() + _BATCH_SECONDS, 0
-        if self._parts:
-            yield self._take()
+        yield self._take(is_last=True)
 
     def _all_parts(self) -> Iterator[tuple[Array, Array]]:
         with closing(self.source.batches()) as batches:
@@ -94,10 +86,10 @@ class Pipeline:
         for events in self._tracker.finish():
             yield self.extractor.build(np.empty(0, PACKET), events)
 
-    def _take(self) -> Records:
-        reports, rows = zip(*self._parts, strict=True)
+    def _take(self, is_last: bool = False) -> Records:
+        reports, rows = zip(self._nothing, *self._parts, strict=True)
         self._parts.clear()
-        return Records(concatenate(reports), concatenate(rows), self._tracker.clock, self._tracker.time)
+        return Records(concatenate(reports), concatenate(rows), self._tracker.clock, self._tracker.time, is_last)
 
     def _check_decoding(self) -> None:
         counts = self._decoder.counts

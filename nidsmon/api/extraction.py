@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from nidsmon.api import Paths, as_path, as_paths
-from nidsmon.capture.files import FileSource
+from nidsmon.api import Paths, as_path
+from nidsmon.api.sources import open_captures
 from nidsmon.outputs.json_files import check_json_output, summary_written
 from nidsmon.outputs.tables import check_table_output, plain, table_writer
 from nidsmon.pipeline import Pipeline
@@ -32,7 +32,7 @@ class Extraction:
 
     def __init__(self, captures: Paths, schema: str = "flow", bpf: str | None = None) -> None:
         check_schema(schema)
-        self.source = FileSource(as_paths(captures), bpf)
+        self.source = open_captures(captures, bpf)
         self._pipeline = Pipeline(self.source, schema)
         self._records = 0
 

@@ -41,7 +41,7 @@ def interface_names() -> list[str]:
 
 def default_interface() -> str:
     """The interface of the default route."""
-    from scapy.route import conf  # Slow to import, and seldom needed.
+    from scapy.all import conf  # Slow to import, and seldom needed.
 
     name = conf.route.route(verbose=0)[0]
     if name == conf.loopback_name:
@@ -63,7 +63,7 @@ def drop_root() -> None:
 
 
 class LiveSource(Source):
-    live = True
+    live = is_interface = True
 
     def __init__(self, interface: str | None = None, bpf: str | None = None, seconds: float | None = None) -> None:
         self.name = interface or default_interface()

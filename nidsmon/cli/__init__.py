@@ -1,0 +1,53 @@
+"""The commands. Each imports what is heavy only when it runs, and every failure ends in one line."""
+
+import os
+import sys
+
+import typer
+
+from nidsmon.cli import detect, extract, listings, mute, tables
+from nidsmon.cli.terminal import report_logs, say
+from nidsmon.errors import InputError, NidsmonError
+
+app = typer.Typer(
+    help="From packets to explained alerts. Try `nidsmon demo`.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (
+    detect.demo,
+    detect.watch,
+    detect.replay,
+    mute.mute,
+    extract.extract,
+    tables.train,
+    tables.score,
+    tables.evaluate,
+    listings.models,
+    listings.interfaces,
+):
+    app.command()(command)
+
+
+def main() -> int:
+    report_logs()
+    try:
+        return app(sys.argv[1:] or ["--help"], prog_name="nidsmon", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        return _fail(error.format_message(), 2)
+    except NidsmonError as error:
+        return _fail(str(error), 2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error), 1)
+    except Exception as error:
+        if os.environ.get("NIDSMON_TRACEBACK"):
+            raise
+        return _fail(f"internal error: {error!r}; set NIDSMON_TRACEBACK=1 for details", 1)
+
+
+def _fail(message: str, status: int) -> int:
+    say(f"nidsmon: {message}")
+    return status

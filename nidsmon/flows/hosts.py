@@ -28,7 +28,7 @@ class Hosts(NamedTuple):
 
 
 def new_hosts(capacity: int) -> Hosts:
-    state = np.array([(hash_seed(), 0, 0)], record_type(seed="i8", touched="i8", count="i8"))
+    state = np.array([(hash_seed(), 0, 0, 0)], record_type(seed="i8", touched="i8", count="i8", forgotten="i8"))
     return Hosts(np.zeros(capacity, _HOST), empty_heads(1 << capacity.bit_length()), empty_heads(2), state)
 
 
@@ -38,14 +38,26 @@ def _bucket_of(hosts: Hosts, high: int, low: int) -> int:
 
 
 @inline
-def find_host(hosts: Hosts, high: int, low: int) -> int:
-    """The host's slot, or NONE. A host that is found becomes the newest."""
+def peek_host(hosts: Hosts, high: int, low: int) -> int:
+    """The host's slot, or NONE."""
     slot = hosts.buckets[_bucket_of(hosts, high, low)]
     while slot != NONE and (hosts.rows[slot].low != low or hosts.rows[slot].high != high):
         slot = hosts.rows[slot].chain
+    return slot
+
+
+@inline
+def touch_host(hosts: Hosts, slot: int) -> None:
+    remove_from_list(hosts.rows, hosts.lists, _IN_USE, slot)
+    append_to_list(hosts.rows, hosts.lists, _IN_USE, slot)
+
+
+@inline
+def find_host(hosts: Hosts, high: int, low: int) -> int:
+    """The host's slot, or NONE. A host that is found becomes the newest."""
+    slot = peek_host(hosts, high, low)
     if slot != NONE:
-        remove_from_list(hosts.rows, hosts.lists, _IN_USE, slot)
-        append_to_list(hosts.rows, hosts.lists, _IN_USE, slot)
+        touch_host(hosts, slot)
     return slot
 
 
@@ -89,3 +101,15 @@ def forget_host(hosts: Hosts, slot: int) -> None:
     remove_from_list(hosts.rows, hosts.lists, _IN_USE, slot)
     append_to_list(hosts.rows, hosts.lists, _FREE, slot)
     hosts.state[0].count -= 1
+
+
+@inline
+def find_or_add(hosts: Hosts, high: int, low: int) -> tuple[int, bool]:
+    """The slot, and whether it is new. In a full set the oldest makes way."""
+    slot = find_host(hosts, high, low)
+    if slot != NONE:
+        return slot, False
+    if is_full(hosts):
+        forget_host(hosts, oldest_host(hosts))
+        hosts.state[0].forgotten += 1
+    return add_host(hosts, high, low), True

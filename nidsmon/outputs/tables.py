@@ -32,7 +32,9 @@ class _Csv:
         self._is_first = True
 
     def write(self, table: pa.Table) -> None:
-        options = pyarrow.csv.WriteOptions(self._is_first, quoting_style=self.quoting, quoting_header=self.quoting)
+        options = pyarrow.csv.WriteOptions(
+            include_header=self._is_first, quoting_style=self.quoting, quoting_header=self.quoting
+        )
         pyarrow.csv.write_csv(table, self._stream, options)
         self._is_first = False
 

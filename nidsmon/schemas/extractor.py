@@ -6,6 +6,8 @@ scored, and never exported.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +17,18 @@ from nidsmon.flows.flow import Event
 from nidsmon.schemas.columns import Schema
 
 
+@dataclass(frozen=True)
+class Records:
+    reports: Array
+    rows: Array  # One for each report.
+    clock: int  # How far the traffic has got, on the tracker's clock and as a timestamp.
+    time: int
+    is_last: bool = False
+
+
 class Extractor:
     schema: Schema
+    row_type: np.dtype[Any]
     counts_messages = False  # Whether each ICMP message is a record of its own.
 
     def build(self, packets: Array, events: Array) -> tuple[Array, Array]:

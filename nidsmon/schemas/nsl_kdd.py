@@ -40,6 +40,7 @@ _ROW = record_type(  # Rates are held in hundredths.
 
 class SchemaExtractor(Extractor):
     schema = _SCHEMA
+    row_type = _ROW
     counts_messages = True
 
     def __init__(self) -> None:

@@ -47,8 +47,8 @@ class Encoding:
             for row, name in zip(numbers, self.scaling, strict=True):
                 row[:] = table[name].to_numpy()
         codes = np.empty((len(self.vocabulary), len(table)), np.int64)
-        for row, (name, words) in zip(codes, self.vocabulary.items(), strict=True):
-            row[:] = _codes(table[name], words)
+        for places, (name, words) in zip(codes, self.vocabulary.items(), strict=True):
+            places[:] = _codes(table[name], words)
         return torch.from_numpy(numbers), torch.from_numpy(codes)
 
 

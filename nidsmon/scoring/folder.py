@@ -3,8 +3,9 @@
 import hashlib
 import json
 import math
+import os
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from nidsmon.schemas import MODEL_SCHEMAS, check_schema
 from nidsmon.schemas.columns import load_schema
 from nidsmon.scoring.encoding import Encoding, Scaling
 from nidsmon.scoring.engine import choose_device
-from nidsmon.scoring.model import Model
+from nidsmon.scoring.model import SENSITIVITIES, Level, Model
 from nidsmon.scoring.scorer import Scorer
 from nidsmon.storage import StrPath, temporary_beside
 
@@ -34,9 +35,13 @@ def bundled_models() -> dict[str, Path]:
     return {folder.name: folder for folder in sorted(folders) if (folder / _DESCRIPTION).is_file()}
 
 
-def load_model(model: StrPath = DEFAULT_MODEL, device: str = "auto") -> Model:
-    """Load a bundled model by name, or a model folder."""
-    chosen_device = choose_device(device)
+def load_model(model: StrPath | Model | None = None, device: str = "auto", sensitivity: str = "normal") -> Model:
+    """Load a model folder, or a model by name. A model that is already loaded stays on its device."""
+    if sensitivity not in SENSITIVITIES:
+        raise InputError(f"the sensitivity must be one of {', '.join(SENSITIVITIES)}, not {sensitivity!r}")
+    if isinstance(model, Model):
+        return model if sensitivity == "normal" else replace(model, sensitivity=sensitivity)
+    chosen_device, model = choose_device(device), model or DEFAULT_MODEL
     folder = Path(model)
     if not (folder / _DESCRIPTION).exists():  # A folder of data may well share a bundled model's name.
         folder = bundled_models().get(str(model), folder)
@@ -52,6 +57,7 @@ def load_model(model: StrPath = DEFAULT_MODEL, device: str = "auto") -> Model:
         cause = f"{_DESCRIPTION} is not JSON" if isinstance(error, json.JSONDecodeError) else str(error)
         raise InputError(f"the model {model} is damaged: {cause.splitlines()[0]}") from error
     loaded.scorer.to(chosen_device)
+    loaded.sensitivity = sensitivity
     return loaded
 
 
@@ -62,8 +68,10 @@ def _read(folder: Path) -> Model:
     schema = load_schema(check_schema(description["schema"], MODEL_SCHEMAS))
     scaling = {name: Scaling(**scale) for name, scale in description["scaling"].items()}
     encoding = Encoding(description["columns"], scaling, description["vocabulary"], description["usual"])
-    threshold = float(description["threshold"])
-    _require(0 < threshold < math.inf, "the threshold is not a positive number")
+    stated = {**description["other_sensitivities"], "normal": description}
+    levels = {name: Level(stated[name]["threshold"], stated[name]["false_alarm_rate"]) for name in SENSITIVITIES}
+    _require(all(0 < level.threshold < math.inf for level in levels.values()), "a threshold is not a positive number")
+    _require(all(0 <= level.false_alarm_rate <= 1 for level in levels.values()), "a false-alarm rate is not a share")
     _require(all(math.isfinite(scale.high - scale.low) for scale in scaling.values()), "a range is not finite")
     for name in encoding.columns:
         is_category = schema.columns[name].type == "category"
@@ -85,7 +93,7 @@ def _read(folder: Path) -> Model:
     _require(shapes == {name: tensor.shape for name, tensor in weights.items()}, "the weights do not fit its network")
     scorer.load_state_dict(weights, assign=True)
     provenance = {key: description[key] for key in _PROVENANCE}
-    return Model(folder.resolve().name, schema, architecture, encoding, scorer.eval(), threshold, provenance)
+    return Model(folder.resolve().name, schema, architecture, encoding, scorer.eval(), levels, provenance)
 
 
 def _read_file(path: Path) -> bytes:
@@ -102,6 +110,9 @@ def check_destination(folder: Path, force: bool) -> None:
     """Refuse, before any training, a place where the model could not be saved without loss."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; give a folder for the model")
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"cannot write to {nearest}")
     if not force and any((folder / name).exists() for name in (_DESCRIPTION, _WEIGHTS)):
         raise InputError(f"{folder} already holds a model; add --force to replace it")
 
@@ -113,7 +124,8 @@ def save_model(model: Model, folder: Path) -> None:
         "format_version": FORMAT_VERSION,
         "schema": model.schema.name,
         "architecture": {"name": model.architecture, **model.scorer.network.settings},
-        "threshold": model.threshold,
+        **asdict(model.levels["normal"]),
+        "other_sensitivities": {name: asdict(level) for name, level in model.levels.items() if name != "normal"},
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         **model.provenance,
         **asdict(model.encoding),
@@ -127,3 +139,4 @@ def save_model(model: Model, folder: Path) -> None:
             (staging / name).replace(folder / name)
     finally:
         shutil.rmtree(staging)
+    model.name = folder.resolve().name

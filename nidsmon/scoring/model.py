@@ -13,10 +13,12 @@ from nidsmon.schemas.tables import conform
 from nidsmon.scoring.encoding import Encoding
 from nidsmon.scoring.engine import run_in_blocks
 from nidsmon.scoring.scorer import Scorer
+from nidsmon.wording import size
 
 if TYPE_CHECKING:
     import pandas as pd
 
+SENSITIVITIES = {"low": 0.25, "normal": 1.0, "high": 2.0}  # Multiples of the usual false-alarm rate.
 _MOST_REASONS = 3
 
 
@@ -29,14 +31,29 @@ class Reason:
     observed: float | str | None
     usual: float | str
     share: float
+    type: str
+    unit: str
 
     def __str__(self) -> str:
-        observed, usual = (f"{value:,.10g}" if isinstance(value, float | int) else value for value in self._values)
-        return f"{self.meaning}: {observed} (usually {usual})"
+        return f"{self.meaning}: {self._in_words(self.observed)} (usually {self._in_words(self.usual)})"
 
-    @property
-    def _values(self) -> tuple[float | str | None, ...]:
-        return self.observed, self.usual
+    def _in_words(self, value: float | str | None) -> str:
+        if value is None or isinstance(value, str):
+            return value or "missing"
+        if self.type == "flag":
+            return "yes" if value else "no"
+        if self.type == "rate":
+            return f"{value:.0%}"
+        number = f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
+        return {"bytes": size(value), "s": f"{number} s"}.get(self.unit, number)
+
+
+@dataclass(frozen=True)
+class Level:
+    """A threshold, and the share of ordinary records or flows that passed it when it was set."""
+
+    threshold: float
+    false_alarm_rate: float
 
 
 @dataclass(eq=False, repr=False)
@@ -46,11 +63,20 @@ class Model:
     architecture: str
     encoding: Encoding
     scorer: Scorer
-    threshold: float
+    levels: dict[str, Level]  # By sensitivity.
     provenance: dict[str, Any] = field(default_factory=dict)  # What it was trained on, and how.
+    sensitivity: str = "normal"
 
     def __repr__(self) -> str:
         return f"<Model {self.name}: {self.architecture} for {self.schema.name}, on {self.device}>"
+
+    @property
+    def threshold(self) -> float:
+        return self.levels[self.sensitivity].threshold
+
+    @property
+    def false_alarm_rate(self) -> float:
+        return self.levels[self.sensitivity].false_alarm_rate
 
     @property
     def device(self) -> torch.device:
@@ -79,10 +105,10 @@ class Model:
         return [self._strongest(row, row_shares) for row, row_shares in zip(rows, shares, strict=True)]
 
     def _strongest(self, row: dict[str, Any], shares: list[float]) -> list[Reason]:
-        reasons = [
-            Reason(name, self.schema.columns[name].meaning, value, self.encoding.usual[name], round(share, 3))
-            for (name, value), share in zip(row.items(), shares, strict=True)
-        ]
+        reasons = []
+        for (name, value), share in zip(row.items(), shares, strict=True):
+            column, usual = self.schema.columns[name], self.encoding.usual[name]
+            reasons.append(Reason(name, column.meaning, value, usual, round(share, 3), column.type, column.unit))
         # A column at its usual value can carry error too, but it tells a reader nothing.
         return sorted(reasons, key=lambda reason: (reason.observed == reason.usual, -reason.share))[:_MOST_REASONS]
 

@@ -7,7 +7,7 @@ outside the range of training; the excess is charged as an error in a direction 
 import torch
 from torch import Tensor, nn
 
-from nidsmon.networks import Cnvae
+from nidsmon.networks.cnvae import Cnvae
 from nidsmon.scoring.encoding import Encoder, Encoding
 
 

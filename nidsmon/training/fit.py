@@ -17,7 +17,7 @@ from nidsmon.errors import InputError, NidsmonError
 from nidsmon.networks import ARCHITECTURES
 from nidsmon.schemas.columns import Schema
 from nidsmon.scoring.encoding import fit_encoding
-from nidsmon.scoring.model import Model
+from nidsmon.scoring.model import SENSITIVITIES, Level, Model
 from nidsmon.scoring.scorer import Scorer
 
 MIN_ROWS = 100  # Fewer leave next to nothing above the threshold's percentile.
@@ -32,9 +32,9 @@ class Recipe:
     epochs: int = 10
     batch_size: int = 256
     learning_rate: float = 0.003
-    kl_weight: float = 0.02
+    kl_weight: float = 0.005
     variance_floor: float = 1e-4
-    threshold_percentile: float = 95.0
+    false_alarm_rate: float = 0.05
 
 
 RECIPES = {"tuned": Recipe()}
@@ -49,6 +49,8 @@ def fit(
     device: torch.device,
     progress: Progress | None = None,
 ) -> Model:
+    if recipe.epochs < 1 or not 0 <= seed < 2**63:
+        raise InputError("the epochs must be at least 1, and the seed a whole number from 0 to 2**63")
     if len(rows) < MIN_ROWS:
         raise InputError(f"training needs at least {MIN_ROWS} normal rows, and there are {len(rows)}")
     encoding = fit_encoding(rows, schema)
@@ -59,8 +61,8 @@ def fit(
         losses = _descend(scorer, gathered, recipe, progress)
     _whiten(scorer.eval(), gathered, recipe.variance_floor)
     provenance = {"seed": seed, "recipe": asdict(recipe), "training_data": [], "losses": losses}
-    model = Model(architecture, schema, architecture, encoding, scorer, math.inf, provenance)
-    model.threshold = choose_threshold(model.scores(rows), recipe.threshold_percentile)
+    model = Model(architecture, schema, architecture, encoding, scorer, {}, provenance)
+    model.levels = choose_levels(model.scores(rows), recipe.false_alarm_rate)
     return model
 
 
@@ -104,9 +106,15 @@ def _whiten(scorer: Scorer, gathered: Sequence[Tensor], variance_floor: float) -
     scorer.fit_whitening(mean, products / count - mean.outer(mean), variance_floor)
 
 
-def choose_threshold(scores: NDArray[np.float64], percentile: float) -> float:
-    """Halfway from the score at the percentile to the next higher one, so that no tie decides a verdict."""
-    at = np.percentile(scores, percentile, method="inverted_cdf")
+def choose_levels(scores: NDArray[np.float64], false_alarm_rate: float) -> dict[str, Level]:
+    """A threshold for each sensitivity, from the scores of ordinary rows."""
+    thresholds = {name: _threshold(scores, 1 - factor * false_alarm_rate) for name, factor in SENSITIVITIES.items()}
+    return {name: Level(at, round(float((scores > at).mean()), 5)) for name, at in thresholds.items()}
+
+
+def _threshold(scores: NDArray[np.float64], quantile: float) -> float:
+    """Halfway from the score at the quantile to the next higher one, so that no tie decides a verdict."""
+    at = np.quantile(scores, quantile, method="inverted_cdf")
     higher = scores[scores > at]
     return float((at + higher.min()) / 2 if len(higher) else 2 * at + np.finfo(np.float32).eps)
 

@@ -25,8 +25,6 @@ class Rows:
 
 def read_rows(paths: Sequence[Path], schema: Schema, needs_labels: bool) -> Rows:
     """The rows that have no missing value. If labels are not needed, a table without them counts as normal."""
-    if not paths:
-        raise InputError("give at least one table")
     parts = [_read_one(path, schema, needs_labels) for path in paths]
     return Rows(pa.concat_tables(part.table for part in parts), np.concatenate([part.is_attack for part in parts]))
 

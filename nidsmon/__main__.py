@@ -1,0 +1,5 @@
+import sys
+
+from nidsmon.cli import main
+
+sys.exit(main())

@@ -1,0 +1,64 @@
+"""What people and programs are told about an incident."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from nidsmon.scoring.model import Reason
+
+SEVERITIES = {1: "high", 2: "medium", 3: "low"}  # Numbered as in Suricata.
+
+
+@dataclass(frozen=True)
+class Example:
+    """One flow of an incident, and the record that the reasons explain."""
+
+    src_ip: str
+    src_port: int
+    dst_ip: str
+    dst_port: int
+    protocol: str
+    community_id: str
+    record: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Totals:
+    """An incident's anomalous flows so far. Times are in seconds since 1970."""
+
+    first: float
+    last: float
+    flows: int
+    sources: int
+    targets: int
+    ports: int
+    refused: int
+    unanswered: int
+    packets_sent: int
+    bytes_sent: int
+    bytes_received: int
+
+
+@dataclass(frozen=True)
+class Alert:
+    id: str
+    time: float  # When it opened, in the packets' time.
+    kind: str
+    title: str
+    severity: int
+    source: str | None  # Each of these three is None if there are many.
+    target: str | None
+    port: int | None
+    score: float  # The highest of its flows'.
+    threshold: float
+    totals: Totals
+    reasons: tuple[Reason, ...]
+    example: Example
+
+    @property
+    def host(self) -> str:
+        """Whom it is about: the source, or the target of a crowd."""
+        return self.source or self.example.dst_ip
+
+    @property
+    def ratio(self) -> float:
+        return self.score / self.threshold

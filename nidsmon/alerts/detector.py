@@ -1,0 +1,94 @@
+"""Records to scored flows and alerts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nidsmon.alerts.alert import Alert
+from nidsmon.alerts.describe import brought_up_to_date, new_alert
+from nidsmon.alerts.incidents import END_OF_TIME, Incident, Incidents, Notice, Rule
+from nidsmon.alerts.mutes import Mute
+from nidsmon.alerts.verdicts import Verdicts
+from nidsmon.compiled import Array, concatenate
+from nidsmon.flows.flow import FLOW
+from nidsmon.schemas.extractor import Extractor, Records
+from nidsmon.scoring.model import Model
+
+
+@dataclass(frozen=True)
+class Findings:
+    records: Records
+    scores: Array  # Of each record, or 0 for a report that has none.
+    flow_scores: Array  # The highest of each one's flow so far.
+    opened: list[Alert] = field(default_factory=list)
+    closed: list[Alert] = field(default_factory=list)  # With their final totals.
+
+
+class Detector:
+    def __init__(self, model: Model, extractor: Extractor, rule: Rule | None = None) -> None:
+        self.model = model
+        self.verdicts = Verdicts(model.threshold, model.false_alarm_rate)
+        self.incidents = Incidents(extractor.row_type, rule or Rule())
+        self.alert_count = self.muted_count = 0
+        self._extractor = extractor
+        self._open: dict[int, Alert] = {}  # By the incident's slot.
+        self._muted: dict[int, Alert] = {}
+        self._mutes: Sequence[Mute] = ()
+        self.judge(Records(np.empty(0, FLOW), np.empty(0, extractor.row_type), 0, 0))  # Compiles.
+
+    def judge(self, records: Records, mutes: Sequence[Mute] = ()) -> Findings:
+        is_scored, scores = self._extractor.is_scored(records.reports), np.zeros(len(records.reports))
+        if is_scored.any():
+            scores[is_scored] = self.model.scores(self._extractor.table(records.rows.compress(is_scored)))
+        return self.weigh(records, scores, mutes)
+
+    def weigh(self, records: Records, scores: Array, mutes: Sequence[Mute] = ()) -> Findings:
+        """For records that have been scored."""
+        findings = Findings(records, scores, self.verdicts.update(records.reports, scores))
+        if mutes != self._mutes:
+            self._mutes = mutes
+            self._review_muted(findings)
+        is_anomalous = self.model.is_anomalous(scores)
+        clues = records.reports.compress(is_anomalous), records.rows.compress(is_anomalous)
+        until = END_OF_TIME if records.is_last else records.clock
+        gathered = self.incidents.gather(*clues, scores[is_anomalous] / self.model.threshold, until)
+        notices = [(notice, slot, self.incidents[slot]) for notice, slot in gathered]
+        alerts = iter(self._describe([incident for notice, _, incident in notices if notice == Notice.OPENED], records))
+        for notice, slot, incident in notices:
+            if notice == Notice.OPENED:
+                self._admit(slot, next(alerts), findings)
+            else:
+                self._close(slot, incident, findings)
+        return findings
+
+    def open_alerts(self, most: int) -> list[Alert]:
+        """The latest, with their totals so far."""
+        return [brought_up_to_date(self._open[slot], self.incidents[slot]) for slot in list(self._open)[-most:]]
+
+    def _describe(self, incidents: list[Incident], records: Records) -> list[Alert]:
+        if not incidents:
+            return []
+        table = self._extractor.table(concatenate([incident.row for incident in incidents]))
+        examples = zip(incidents, table.to_pylist(), self.model.reasons(table), strict=True)
+        return [new_alert(*example, self.model.threshold, records.clock) for example in examples]
+
+    def _admit(self, slot: int, alert: Alert, findings: Findings) -> None:
+        if any(mute.matches(alert) for mute in self._mutes):
+            self._muted[slot] = alert
+            self.muted_count += 1
+        else:
+            self._open[slot] = alert
+            self.alert_count += 1
+            findings.opened.append(alert)
+
+    def _close(self, slot: int, incident: Incident, findings: Findings) -> None:
+        if not self._muted.pop(slot, None):
+            findings.closed.append(brought_up_to_date(self._open.pop(slot), incident))
+
+    def _review_muted(self, findings: Findings) -> None:
+        """An incident that outlasts its mute is announced after all."""
+        muted, self._muted = self._muted, {}
+        self.muted_count -= len(muted)
+        for slot, alert in muted.items():
+            self._admit(slot, alert, findings)

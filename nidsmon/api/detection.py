@@ -1,0 +1,58 @@
+"""Captures or an interface to alerts."""
+
+from typing import TYPE_CHECKING, TypedDict, Unpack
+
+from nidsmon.api import Paths, as_path
+from nidsmon.api.sources import open_captures, open_interface
+from nidsmon.capture.frames import Source
+from nidsmon.storage import StrPath
+
+if TYPE_CHECKING:
+    from nidsmon.monitor import Monitor
+    from nidsmon.scoring.model import Model
+
+
+class Options(TypedDict, total=False):
+    model: "StrPath | Model | None"
+    device: str
+    sensitivity: str
+    mutes: StrPath | None
+    alerts: StrPath | None
+    flows: StrPath | None
+    summary: StrPath | None
+    force: bool
+
+
+def replay(
+    captures: Paths, bpf: str | None = None, speed: float | None = None, **options: Unpack[Options]
+) -> "Monitor":
+    """Iterate over the result for the alerts. `speed` is a multiple of the recorded one; by default the highest."""
+    return _monitor(open_captures(captures, bpf, speed), **options)
+
+
+def watch(
+    interface: str | None = None, bpf: str | None = None, seconds: float | None = None, **options: Unpack[Options]
+) -> "Monitor":
+    """As `replay`, until `seconds` have passed or `stop()` is called. Under sudo, the process drops root."""
+    return _monitor(open_interface(interface, bpf, seconds), **options)
+
+
+def _monitor(
+    source: Source,
+    model: "StrPath | Model | None" = None,
+    device: str = "auto",
+    sensitivity: str = "normal",
+    mutes: StrPath | None = None,
+    alerts: StrPath | None = None,
+    flows: StrPath | None = None,
+    summary: StrPath | None = None,
+    force: bool = False,
+) -> "Monitor":
+    # These compile, so they are imported only now that root is dropped.
+    from nidsmon.alerts.mutes import MuteFile
+    from nidsmon.monitor import Monitor, Outputs
+    from nidsmon.scoring.folder import load_model
+
+    outputs = Outputs(as_path(alerts), as_path(flows), as_path(summary), force)
+    outputs.check(source.paths)
+    return Monitor(source, load_model(model, device, sensitivity), outputs, MuteFile(mutes))

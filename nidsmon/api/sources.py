@@ -1,0 +1,25 @@
+"""Opening sources. Nothing compiled is imported before an interface is open and root is dropped."""
+
+import math
+
+from nidsmon.api import Paths, as_paths
+from nidsmon.capture.frames import Source
+from nidsmon.errors import InputError
+
+
+def open_captures(captures: Paths, bpf: str | None = None, speed: float | None = None) -> Source:
+    from nidsmon.capture.files import FileSource
+    from nidsmon.capture.pacing import PacedSource
+
+    if speed is not None and not speed > 0:
+        raise InputError(f"the speed must be above 0, not {speed:g}")
+    source = FileSource(as_paths(captures), bpf)
+    return source if speed is None or math.isinf(speed) else PacedSource(source, speed)
+
+
+def open_interface(interface: str | None = None, bpf: str | None = None, seconds: float | None = None) -> Source:
+    from nidsmon.capture.live import LiveSource, drop_root
+
+    source = LiveSource(interface, bpf, seconds)
+    drop_root()
+    return source

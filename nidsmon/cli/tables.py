@@ -1,0 +1,91 @@
+"""`nidsmon train`, `score` and `evaluate`."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import nidsmon
+from nidsmon.cli.options import Device, Force, Seed, Sensitivity, TableOutput, Tables, option
+from nidsmon.cli.terminal import progress_bar, say, show
+from nidsmon.schemas import MODEL_SCHEMAS
+from nidsmon.wording import counted
+
+if TYPE_CHECKING:
+    from nidsmon.training.fit import Progress
+
+_Model = Annotated[str, option("--model", metavar="NAME|DIR", help="Such as nsl-kdd; see `nidsmon models`.")]
+_FIGURE_NAMES = {"f1": "F1", "f1_normal": "F1 of normal rows", "mcc": "MCC", "auroc": "AUROC"}
+
+
+@contextmanager
+def training_progress() -> Iterator["Progress"]:
+    """A bar that appears with the first step."""
+    bar = progress_bar()
+    task = bar.add_task("Training", start=False)
+
+    def advance(done: int, steps: int, loss: float) -> None:
+        if done == 1:
+            bar.start()
+            bar.start_task(task)
+        bar.update(task, completed=done, total=steps, description=f"Training, loss {loss:7.4f}")
+
+    try:
+        yield advance
+    finally:
+        bar.stop()
+
+
+def train(
+    tables: Tables,
+    schema: Annotated[str, option("--schema", metavar="|".join(MODEL_SCHEMAS), help="The tables' columns.")],
+    output: Annotated[Path, option("-o", "--output", metavar="DIR", help="The folder for the model.")],
+    arch: Annotated[str, option("--arch", metavar="NAME", help="The network.")] = "cnvae",
+    recipe: Annotated[str, option("--recipe", metavar="NAME", help="Scaling, optimiser and score.")] = "tuned",
+    epochs: Annotated[int | None, option("--epochs", metavar="N", help="Instead of the recipe's.")] = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+    force: Force = False,
+) -> None:
+    """Train a model on the normal rows of tables."""
+    with training_progress() as progress:
+        model = nidsmon.train(tables, schema, output, arch, recipe, epochs, seed, device, force, progress)
+    rows = sum(source["rows"] for source in model.provenance["training_data"])
+    show(
+        f"Trained on {counted(rows, 'normal row')} on {model.device.type}, and saved in {output}. "
+        f"{model.false_alarm_rate:.1%} of them score above the threshold, {model.threshold:.4g}."
+    )
+
+
+def score(
+    tables: Tables,
+    model: _Model,
+    output: TableOutput,
+    device: Device = "auto",
+    sensitivity: Sensitivity = "normal",
+    force: Force = False,
+) -> None:
+    """Add a score and a verdict to each row of tables."""
+    loaded = nidsmon.load_model(model, device, sensitivity)
+    counts = nidsmon.score(tables, loaded, output, force=force)
+    say(f"Scored {counted(counts['rows'], 'row')} on {loaded.device.type}; {counts['anomalous']:,} anomalous")
+
+
+def evaluate(
+    tables: Tables,
+    model: _Model,
+    as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+    device: Device = "auto",
+    sensitivity: Sensitivity = "normal",
+) -> None:
+    """Measure a model on labelled tables. Attack is the positive class."""
+    figures = nidsmon.evaluate(tables, model, device, sensitivity)
+    if as_json:
+        show(json.dumps(figures))
+        return
+    for name, value in figures.items():
+        text = "undefined" if value is None else f"{value:,}" if name == "rows" else f"{value:.4f}"
+        show(f"{_FIGURE_NAMES.get(name, name.replace('_', ' ')):20}{text:>10}")

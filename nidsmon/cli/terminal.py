@@ -1,0 +1,99 @@
+"""Messages, progress and signals."""
+
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from nidsmon.wording import counted, printable
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from nidsmon.capture.frames import Source
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_PROGRESS_SECONDS = 0.1
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def show(result: str) -> None:
+    print(printable(result), flush=True)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+def report_logs() -> None:
+    logger = logging.getLogger("nidsmon")
+    logger.handlers = [_Messages()]
+    logger.setLevel(logging.INFO)
+
+
+@contextmanager
+def stopping_on_signal(stop: Callable[[], None]) -> Iterator[None]:
+    """The first Ctrl-C or SIGTERM ends the work in good order; a second interrupts it."""
+
+    def handle(*_: object) -> None:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.default_int_handler)
+        stop()
+
+    earlier = {number: signal.signal(number, handle) for number in _STOP_SIGNALS}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+def progress_bar() -> "Progress":
+    """On standard error, if that is a terminal."""
+    from rich import progress
+    from rich.console import Console
+
+    columns = (progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn())
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        *columns,
+        console=Console(stderr=True),
+        transient=True,
+        disable=not sys.stderr.isatty(),
+        redirect_stdout=sys.stdout.isatty(),
+    )
+
+
+@contextmanager
+def showing_progress(source: "Source") -> Iterator[None]:
+    if source.progress is None or not sys.stderr.isatty():
+        yield
+        return
+    finished = threading.Event()
+
+    def follow() -> None:
+        while not finished.wait(_PROGRESS_SECONDS):
+            bar.update(task, completed=source.progress)
+
+    with progress_bar() as bar:
+        task = bar.add_task("Reading", total=1)
+        threading.Thread(target=follow, daemon=True).start()
+        try:
+            yield
+        finally:
+            finished.set()
+
+
+def packets_in_words(summary: dict[str, Any]) -> str:
+    losses = [f"{count:,} skipped as {reason.replace('_', ' ')}" for reason, count in summary["skipped"].items()]
+    losses += [f"{summary['dropped']:,} dropped by the kernel"] if summary["dropped"] else []
+    losses += [f"{count:,} {cost.replace('_', ' ')}" for cost, count in summary["overflows"].items()]
+    details = f" ({', '.join(losses)})" if losses else ""
+    return f"{counted(summary['packets'], 'packet')}{details}, {counted(summary['flows'], 'flow')}"

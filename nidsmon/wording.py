@@ -1,0 +1,50 @@
+"""Numbers and times as people read them."""
+
+import re
+from datetime import datetime
+
+_DURATION_UNITS = {"d": 86400, "h": 3600, "min": 60}
+_SECONDS_IN = {**_DURATION_UNITS, "m": 60, "s": 1, "": 1}
+_DURATION_PART = r"(\d+(?:\.\d+)?) ?(min|[dhms]|$)"
+_LONGEST_DURATION = 100 * 365 * 86400
+_SIZE_UNITS = {"GB": 10**9, "MB": 10**6, "kB": 10**3}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    for unit, length in _DURATION_UNITS.items():
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{seconds:.0f} s" if seconds >= 1 else "under 1 s"
+
+
+def size(count: float) -> str:
+    for unit, length in _SIZE_UNITS.items():
+        if count >= length:
+            return f"{count / length:,.{int(count < 10 * length)}f} {unit}"
+    return f"{count:.0f} B"
+
+
+def multiple(ratio: float) -> str:
+    return f"{ratio:,.{(ratio < 10) + (ratio < 1)}f}×"
+
+
+def local_time(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds).astimezone()
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from "30s", "5m", "1h30m", "2d" or a bare number."""
+    parts = re.fullmatch(rf"(?:{_DURATION_PART})+", text.strip().lower()) and re.findall(_DURATION_PART, text.lower())
+    seconds = sum(float(number) * _SECONDS_IN[unit] for number, unit in parts or ())
+    if not 0 < seconds <= _LONGEST_DURATION:
+        raise ValueError(f"{text!r} is not a duration such as 30s, 5m, 24h or 7d")
+    return seconds
+
+
+def printable(text: str) -> str:
+    """One line, with control characters spelt out so that a terminal does not obey them."""
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
