@@ -9,15 +9,15 @@ import tempfile
 import numpy as np
 import pcapy
 
-from nidsmon.capture.frames import FrameBatch
+from nidsmon.capture.frames import ETHERNET, LINUX_COOKED_V2, SUPPORTED_LINK_TYPES, FrameBatch
 from nidsmon.capture.live import set_filter
 from nidsmon.compiled import Array, Row, inline, kernel, record_type
 from nidsmon.compiled.bytes import byte
-
+from nidsmon.errors import InputError
 
 _INSTRUCTION = record_type(code="i8", if_true="i8", if_false="i8", constant="i8")
 _SNAP_LENGTH = 262144
-_LIBPCAP_LINK_TYPES = {101: pcapy.DLT_RAW}  # Files and libpcap number raw IP differently.
+_LIBPCAP_LINK_TYPES = dict.fromkeys((12, 14, 101), pcapy.DLT_RAW)  # Files and libpcap number raw IP differently.
 _WORD = 0xFFFFFFFF
 _SCRATCH_WORDS = 16
 
@@ -35,22 +35,32 @@ class FileFilter:
     def __init__(self, expression: str) -> None:
         self._expression = expression
         self._programs: dict[int, Array] = {}
+        # A capture may hold no packet to show its link type. Between them, these two know every keyword.
+        try:
+            self._compile(ETHERNET)
+        except InputError as error:
+            try:
+                self._compile(LINUX_COOKED_V2)
+            except InputError:
+                raise error from None
 
     def apply(self, batch: FrameBatch) -> None:
-        """Clear `kept` on the frames that the expression rejects."""
+        """Clear `kept` on the frames that the expression rejects. Those that cannot be decoded are left alone."""
         for link_type in np.flatnonzero(np.bincount(batch.frames["link_type"])).tolist():
+            if link_type not in SUPPORTED_LINK_TYPES:
+                continue
             if link_type not in self._programs:
                 self._programs[link_type] = self._compile(link_type)
             _filter(self._programs[link_type], link_type, batch.data, batch.frames, np.zeros(_SCRATCH_WORDS, np.int64))
 
     def _compile(self, link_type: int) -> Array:
+        link_type = _LIBPCAP_LINK_TYPES.get(link_type, link_type)
         # pcapy.compile reads its error message from freed memory, so an empty capture checks the expression first.
         with tempfile.NamedTemporaryFile(buffering=0) as empty:
             empty.write(struct.pack("=IHH8xII", 0xA1B2C3D4, 2, 4, _SNAP_LENGTH, link_type))
             with pcapy.open_offline(empty.name) as handle:
                 set_filter(handle, self._expression)
-        libpcap_link_type = _LIBPCAP_LINK_TYPES.get(link_type, link_type)
-        return np.array(pcapy.compile(libpcap_link_type, _SNAP_LENGTH, self._expression, 1, 0).get_bpf(), _INSTRUCTION)
+        return np.array(pcapy.compile(link_type, _SNAP_LENGTH, self._expression, 1, 0).get_bpf(), _INSTRUCTION)
 
 
 @inline
@@ -74,11 +84,11 @@ def _load(step: Row, index: int, scratch: Array, data: Array, frame: Row) -> int
 
 @inline
 def _calculate(operation: int, left: int, right: int) -> int:
-    if operation == _DIVIDE or operation == _MODULO:
+    if operation in (_DIVIDE, _MODULO):
         if right == 0:
             return _REJECT
         return left // right if operation == _DIVIDE else left % right
-    if operation == _LEFT or operation == _RIGHT:
+    if operation in (_LEFT, _RIGHT):
         if right >= 32:
             return 0
         return left << right & _WORD if operation == _LEFT else left >> right
@@ -123,7 +133,7 @@ def _accepts(program: Array, data: Array, frame: Row, scratch: Array) -> bool:
             accumulator = _load(step, index, scratch, data, frame)
         elif kind == _LOAD_INDEX:
             index = _load(step, index, scratch, data, frame)
-        elif kind == _STORE or kind == _STORE_INDEX:
+        elif kind in (_STORE, _STORE_INDEX):
             scratch[step.constant % _SCRATCH_WORDS] = accumulator if kind == _STORE else index
         elif kind == _ARITHMETIC:
             accumulator = _calculate(step.code & _OPERATION, accumulator, operand)

@@ -162,7 +162,7 @@ def _block_time(data: Array, at: int, big_endian: bool, interface: Row) -> int:
     per_second = np.uint64(interface.units_per_second)
     seconds = np.int64(min(units // per_second, np.uint64(_LATEST_SECOND))) + interface.offset_seconds
     fraction = np.int64(np.float64(units % per_second) * (SECOND / interface.units_per_second))
-    return min(max(seconds, 0), _LATEST_SECOND) * SECOND + fraction
+    return min(max(seconds, 0), _LATEST_SECOND) * SECOND + fraction  # type: ignore[return-value]
 
 
 @kernel
@@ -172,13 +172,15 @@ def _walk_pcapng(
     count = 0
     while at + _BLOCK_OVERHEAD <= len(data):
         kind, length = ordered32(data, at, big_endian), ordered32(data, at + 4, big_endian)
-        if kind == _SECTION or kind == _INTERFACE:
+        if kind in (_SECTION, _INTERFACE):
             return count, at, _AT_HEADER_BLOCK
         if length % 4 or not _BLOCK_OVERHEAD <= length <= MAX_RECORD_BYTES:
             return count, at, _DAMAGED
         if at + length > len(data):
             break
-        if kind == _ENHANCED_PACKET or kind == _OBSOLETE_PACKET:
+        if ordered32(data, at + length - 4, big_endian) != length:
+            return count, at, _DAMAGED
+        if kind in (_ENHANCED_PACKET, _OBSOLETE_PACKET):
             if length < _PACKET_HEADER + 4:
                 return count, at, _DAMAGED
             number, captured = ordered32(data, at + 8, big_endian), ordered32(data, at + 20, big_endian)

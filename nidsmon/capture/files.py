@@ -29,6 +29,8 @@ class FileSource(Source):
     def __init__(self, captures: Sequence[StrPath], bpf: str | None = None, chunk_bytes: int = CHUNK_BYTES) -> None:
         if not captures:
             raise InputError("give at least one capture")
+        if [Path(capture) for capture in captures].count(STANDARD_INPUT) > 1:
+            raise InputError("standard input can be read only once")
         self._filter = FileFilter(bpf) if bpf else None
         self._first_times: dict[CaptureReader, int] = {}
         self._readers = list(chain.from_iterable(self._find(Path(capture)) for capture in captures))
@@ -82,10 +84,13 @@ class FileSource(Source):
                 yield batch or FrameBatch(now=time.time_ns() - _PIPE_DELAY if tracks_wall_clock else 0)
 
     def _read(self) -> Batches:
-        captures = [
-            Unopened(self._first_times.get(reader, 0), reader.batches(self._chunk_bytes)) for reader in self._readers
-        ]
+        captures = [Unopened(self._first_times.get(reader, 0), self._read_one(reader)) for reader in self._readers]
         for batch in captures[0].batches if len(captures) == 1 else merge(captures):
             if self._filter:
                 self._filter.apply(batch)
             yield batch
+
+    def _read_one(self, reader: CaptureReader) -> Batches:
+        yield from reader.batches(self._chunk_bytes)
+        if reader.warning:
+            log.warning("%s", reader.warning)

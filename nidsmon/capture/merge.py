@@ -37,7 +37,8 @@ class _Cursor:
         return self.taken < len(self.keys)
 
     def take_through(self, time: int, rank: int) -> slice:
-        part = slice(self.taken, max(self.taken, self.keys.searchsorted(time, "right" if self.rank <= rank else "left")))
+        end = int(self.keys.searchsorted(time, "right" if self.rank <= rank else "left"))
+        part = slice(self.taken, max(self.taken, end))
         self.taken = part.stop
         return part
 

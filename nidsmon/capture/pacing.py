@@ -6,9 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from nidsmon.capture.frames import SECOND, Batches, FrameBatch, Source
+from nidsmon.capture.frames import LARGEST_REORDERING, SECOND, Batches, FrameBatch, Source
+from nidsmon.compiled import Array
 
 _STEP_SECONDS = 0.05
+
+
+def _pauses(times: Array, last: int, latest: int) -> Array:
+    """The wait before each frame. A step back takes no time, and neither does the return from one."""
+    before = np.append(last, times[:-1])
+    latest_before = np.maximum(np.maximum.accumulate(before), latest)
+    return (times - np.where(times >= latest_before - LARGEST_REORDERING, latest_before, before)).clip(0)
 
 
 class PacedSource(Source):
@@ -27,7 +35,7 @@ class PacedSource(Source):
         return self._progress
 
     def batches(self) -> Batches:
-        latest = played = 0  # The last frame's time, and the length of the capture up to it.
+        last = latest = played = 0  # The last frame's time, the latest of all, and the length of the capture so far.
         started = time.monotonic()
         with closing(self._source.batches()) as batches:
             for batch in batches:
@@ -37,8 +45,9 @@ class PacedSource(Source):
                 if not len(times):
                     yield batch
                     continue
-                # A step back takes no time.
-                due = played + np.diff(times, prepend=latest or times[0]).clip(0).cumsum(dtype=np.float64)
+                if not latest:
+                    last = latest = times[0]
+                due = played + _pauses(times, last, latest).cumsum(dtype=np.float64)
                 before, after = self._progress, self._source.progress
                 sent = 0
                 while sent < len(times) and not self.stopping:
@@ -51,4 +60,4 @@ class PacedSource(Source):
                         self._progress = before + (after - before) * sent / len(times)
                     if sent < len(times):
                         time.sleep(_STEP_SECONDS)
-                latest, played = times[-1], due[-1]
+                last, latest, played = times[-1], max(latest, times.max()), due[-1]

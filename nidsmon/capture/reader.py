@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import logging
 import select
 import zlib
 from pathlib import Path
@@ -17,8 +16,6 @@ from nidsmon.errors import InputError
 STANDARD_INPUT = Path("-")
 _GZIP_FIRST_BYTE = b"\x1f"
 
-log = logging.getLogger(__name__)
-
 
 class NotACaptureError(InputError):
     pass
@@ -30,17 +27,23 @@ class CaptureReader:
         self.name = "standard input" if path == STANDARD_INPUT else str(path)
         self.is_pipe = path == STANDARD_INPUT or not path.is_file()
         self.position = 0  # In the file as stored, for progress.
+        self.warning: str | None = None  # Set at the end of a capture that breaks off.
         self._fault: str | None = None
 
     def batches(self, chunk_bytes: int) -> Batches:
-        """Batches that are never empty. A capture that breaks off is used up to the break, with a warning."""
+        """Batches that are never empty. A capture that breaks off is used up to the break."""
         try:
-            raw = io.FileIO(0, closefd=False) if self.path == STANDARD_INPUT else io.FileIO(self.path)
+            yield from self._read(chunk_bytes)
         except OSError as error:
             raise InputError(f"cannot read {self.name}: {error.strerror}") from error
+
+    def _read(self, chunk_bytes: int) -> Batches:
+        raw = io.FileIO(0, closefd=False) if self.path == STANDARD_INPUT else io.FileIO(self.path)
         # The buffer serves only the peek: a larger one would hold packets back while a pipe is silent.
         with io.BufferedReader(raw, buffer_size=1) as stored:
-            stream = gzip.GzipFile(fileobj=stored) if stored.peek(1).startswith(_GZIP_FIRST_BYTE) else stored
+            if not (first_byte := stored.peek(1)[:1]):
+                raise NotACaptureError(f"{self.name} is empty")
+            stream = gzip.GzipFile(fileobj=stored) if first_byte == _GZIP_FIRST_BYTE else stored
             magic = np.empty(MAGIC_BYTES, np.uint8)
             container = recognise(magic[: self._fill(stream, magic, wait=True)].tobytes())
             if container is None:
@@ -71,7 +74,7 @@ class CaptureReader:
         if not past_header or (container.damaged and not packets):
             raise InputError(f"{self.name} {fault} before its first packet")
         if fault:
-            log.warning("%s %s after %s packets; using those", self.name, fault, f"{packets:,}")
+            self.warning = f"{self.name} {fault} after {packets:,} packets; using those"
 
     def _fill(self, stream: io.BufferedIOBase, space: Array, wait: bool) -> int:
         """Read until `space` is full or the stream ends, or, unless told to `wait`, until it falls silent."""
