@@ -6,15 +6,11 @@ headers, so a short snap length or Ethernet padding changes no count.
 
 import numpy as np
 
-from nidsmon.capture.frames import FrameBatch
+from nidsmon.capture.frames import ETHERNET, LINUX_COOKED, RAW_IP, SUPPORTED_LINK_TYPES, FrameBatch
 from nidsmon.compiled import NONE, Array, Row, inline, kernel
 from nidsmon.compiled.bytes import big16, big32, big64, byte
-from nidsmon.flows.fragments import Datagrams, follow_fragment, new_datagrams
+from nidsmon.flows.fragments import TCP_FIRST_PART, Datagrams, follow_fragment, new_datagrams
 from nidsmon.flows.packets import DST, ICMP, ICMP_HEADER, ICMPV6, IPV4_PREFIX, PACKET, SRC, TCP, UDP, Outcome
-
-_ETHERNET, _LINUX_COOKED, _LINUX_COOKED_V2 = 1, 113, 276
-_RAW_IP = (12, 14, 101, 228, 229)
-SUPPORTED_LINK_TYPES = (_ETHERNET, _LINUX_COOKED, _LINUX_COOKED_V2, *_RAW_IP)
 
 _ETHERTYPE_IPV4, _ETHERTYPE_IPV6 = 0x0800, 0x86DD
 _VLAN_ETHERTYPES = (0x8100, 0x88A8, 0x9100)
@@ -22,7 +18,7 @@ _VLAN_TAG, _VLAN_ID_BITS = 4, 12
 
 _IPV4_HEADER, _IPV6_HEADER, _EXTENSION_HEADER, _UDP_HEADER, _TCP_HEADER = 20, 40, 8, 8, 20
 _TCP_THROUGH_FLAGS = 14
-_FRAGMENT, _AUTHENTICATION = 44, 51
+_FRAGMENT, _AUTHENTICATION, _NO_NEXT_HEADER = 44, 51, 59
 _IPV6_EXTENSIONS = (0, 43, _FRAGMENT, _AUTHENTICATION, 60)
 
 
@@ -59,17 +55,25 @@ class Decoder:
 
 @inline
 def _tcp(data: Array, at: int, end: int, packet: Row) -> Outcome:
-    if packet.transport_bytes < _TCP_THROUGH_FLAGS:
+    """The header, or the part of it that this fragment holds: scanners cut it in two to hide the flags."""
+    at -= packet.fragment_offset
+    length = packet.fragment_offset + packet.transport_bytes
+    lacks_flags = packet.more_fragments and length == TCP_FIRST_PART
+    needed = TCP_FIRST_PART if lacks_flags else _TCP_THROUGH_FLAGS
+    if length < needed:
         return Outcome.MALFORMED
-    if at + _TCP_THROUGH_FLAGS > end:
+    if at + needed > end:
         return Outcome.TRUNCATED
+    if not packet.fragment_offset:
+        packet.port[SRC], packet.port[DST] = big16(data, at), big16(data, at + 2)
+        packet.sequence = big32(data, at + 4)
+    if lacks_flags:
+        return Outcome.DECODED
     header = (byte(data, at + 12) >> 4) * 4
-    if header < _TCP_HEADER or (header > packet.transport_bytes and not packet.more_fragments):
+    if header < _TCP_HEADER or (header > length and not packet.more_fragments):
         return Outcome.MALFORMED
-    packet.port[SRC], packet.port[DST] = big16(data, at), big16(data, at + 2)
-    packet.sequence, packet.acknowledged = big32(data, at + 4), big32(data, at + 8)
-    packet.tcp_flags = byte(data, at + 13)
-    packet.payload_offset, packet.payload_bytes = at + header, max(packet.transport_bytes - header, 0)
+    packet.acknowledged, packet.tcp_flags = big32(data, at + 8), byte(data, at + 13)
+    packet.payload_offset, packet.payload_bytes = at + header, max(length - header, 0)
     return Outcome.DECODED
 
 
@@ -101,10 +105,10 @@ def _icmp(data: Array, at: int, end: int, packet: Row) -> Outcome:
 @inline
 def _transport(data: Array, at: int, end: int, packet: Row) -> Outcome:
     packet.payload_offset = at
+    if packet.protocol == TCP and packet.fragment_offset <= TCP_FIRST_PART:
+        return _tcp(data, at, end, packet)
     if packet.fragment_offset:
         return Outcome.DECODED
-    if packet.protocol == TCP:
-        return _tcp(data, at, end, packet)
     if packet.protocol == UDP:
         return _udp(data, at, end, packet)
     if packet.protocol == ICMP or packet.protocol == ICMPV6:
@@ -133,11 +137,11 @@ def _ipv4(data: Array, at: int, end: int, on_wire: int, packet: Row) -> Outcome:
 def _ipv6(data: Array, at: int, end: int, on_wire: int, packet: Row) -> Outcome:
     if at + _IPV6_HEADER > end:
         return Outcome.TRUNCATED
-    length = big16(data, at + 4)
-    packet.ip_bytes = _IPV6_HEADER + length if length else on_wire  # Offload, or a jumbogram.
+    length, protocol, inner = big16(data, at + 4), byte(data, at + 6), at + _IPV6_HEADER
+    is_unstated = length == 0 and protocol != _NO_NEXT_HEADER  # Offload, or a jumbogram.
+    packet.ip_bytes = on_wire if is_unstated else _IPV6_HEADER + length
     packet.high[SRC], packet.low[SRC] = big64(data, at + 8), big64(data, at + 16)
     packet.high[DST], packet.low[DST] = big64(data, at + 24), big64(data, at + 32)
-    protocol, inner = byte(data, at + 6), at + _IPV6_HEADER
     while protocol in _IPV6_EXTENSIONS and not packet.fragment_offset:
         if inner + _EXTENSION_HEADER > end:
             return Outcome.TRUNCATED
@@ -170,9 +174,9 @@ def _ip(data: Array, at: int, frame: Row, packet: Row) -> Outcome:
 @inline
 def _ethertype_position(link_type: int) -> tuple[int, int]:
     """Where a link header names its content, and how long it is."""
-    if link_type == _ETHERNET:
+    if link_type == ETHERNET:
         return 12, 14
-    return (14, 16) if link_type == _LINUX_COOKED else (0, 20)
+    return (14, 16) if link_type == LINUX_COOKED else (0, 20)
 
 
 @inline
@@ -180,7 +184,7 @@ def _link(data: Array, frame: Row, packet: Row) -> Outcome:
     if frame.link_type not in SUPPORTED_LINK_TYPES:
         return Outcome.UNSUPPORTED_LINK
     at, end = frame.offset, frame.offset + frame.captured
-    if frame.link_type not in _RAW_IP:
+    if frame.link_type not in RAW_IP:
         position, header = _ethertype_position(frame.link_type)
         if header > frame.captured:
             return Outcome.TRUNCATED

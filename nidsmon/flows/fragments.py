@@ -1,7 +1,7 @@
 """Gives IP fragments the ports of their datagram, without reassembling it.
 
-Fragments that come before the first are added up, and counted with it when it arrives. The table is a ring: the
-oldest datagram makes way, and fragments that lose their datagram so are counted as strays.
+Fragments that come before the transport header is known are added up, and counted with the one that completes it.
+The table is a ring: the oldest datagram makes way, and fragments that lose their datagram so are counted as strays.
 """
 
 from typing import NamedTuple
@@ -11,17 +11,23 @@ import numpy as np
 from nidsmon.capture.frames import SECOND
 from nidsmon.compiled import NONE, Array, Row, inline, record_type
 from nidsmon.compiled.links import add_to_chain, empty_heads, hash_seed, mix, remove_from_chain
-from nidsmon.flows.packets import DST, ENDPOINT_FIELDS, ICMP, ICMPV6, SRC, UDP, Outcome
+from nidsmon.flows.packets import DST, ENDPOINT_FIELDS, ICMP, ICMPV6, SRC, TCP, UDP, Outcome
 
 MAX_DATAGRAMS = 1 << 16
+TCP_FIRST_PART = 8  # The smallest fragment holds the ports and the sequence number; the flags are in the next.
 _TIMEOUT = 30 * SECOND  # Linux gives up on a datagram after this long.
+_DUPLICATE_DELAY = SECOND // 10  # After that, the id of a complete datagram belongs to a new one.
 _LARGEST_DATAGRAM = 65535
 
 _DATAGRAM = record_type(
     time="i8",
     **ENDPOINT_FIELDS,
     one_way="?",
-    has_first="?",
+    has_ports="?",
+    has_flags="?",  # Only TCP can have one without the other.
+    tcp_flags="u1",
+    sequence="u4",
+    acknowledged="u4",
     datagram_id="u4",
     chain="i4",
     bucket="i4",
@@ -57,6 +63,17 @@ def _is_same(datagram: Row, packet: Row) -> bool:
 
 
 @inline
+def _is_recent(datagram: Row, packet: Row) -> bool:
+    return abs(packet.time - datagram.time) <= (_TIMEOUT if datagram.missing_bytes else _DUPLICATE_DELAY)
+
+
+@inline
+def _is_duplicate(datagram: Row, packet: Row) -> bool:
+    start = packet.fragment_offset
+    return start == datagram.latest_start and start + packet.transport_bytes == datagram.latest_end
+
+
+@inline
 def _find_or_add(datagrams: Datagrams, packet: Row) -> Row:
     rows, buckets, state = datagrams.rows, datagrams.buckets, datagrams.state[0]
     key = mix(state.seed, packet.datagram_id + (np.int64(packet.protocol) << 32) * (packet.ip_version == 4))
@@ -73,13 +90,13 @@ def _find_or_add(datagrams: Datagrams, packet: Row) -> Row:
         state.added += 1
         add_to_chain(rows, buckets, bucket, slot)
         rows[slot].bucket = bucket
-    elif rows[slot].missing_bytes and abs(packet.time - rows[slot].time) <= _TIMEOUT:
+    elif (rows[slot].missing_bytes or _is_duplicate(rows[slot], packet)) and _is_recent(rows[slot], packet):
         return rows[slot]
     datagram = rows[slot]
     for side in (SRC, DST):
         datagram.high[side], datagram.low[side] = packet.high[side], packet.low[side]
     datagram.time, datagram.protocol, datagram.datagram_id = packet.time, packet.protocol, packet.datagram_id
-    datagram.has_first = False
+    datagram.has_ports = datagram.has_flags = False
     datagram.latest_start = datagram.latest_end = datagram.missing_bytes = 0
     _forget_early(datagram)
     return datagram
@@ -94,33 +111,48 @@ def _forget_early(datagram: Row) -> None:
 @inline
 def _place(datagram: Row, packet: Row) -> None:
     """Note the fragment's span. It is wrong if it overlaps the one before, ends too late, or is oddly cut."""
-    start, end = packet.fragment_offset, packet.fragment_offset + packet.transport_bytes
-    if start == datagram.latest_start and end == datagram.latest_end:  # Only a duplicate.
+    if _is_duplicate(datagram, packet):
         return
+    start, end = packet.fragment_offset, packet.fragment_offset + packet.transport_bytes
+    length = start + packet.ip_bytes if packet.ip_version == 4 else end  # IPv6's limit leaves out its header.
     overlaps = start < datagram.latest_end and datagram.latest_start < end
     is_oddly_cut = packet.more_fragments and packet.transport_bytes % 8 != 0
-    packet.wrong_fragments = overlaps or is_oddly_cut or start + packet.ip_bytes > _LARGEST_DATAGRAM
+    packet.wrong_fragments = overlaps or is_oddly_cut or length > _LARGEST_DATAGRAM
     datagram.latest_start, datagram.latest_end = start, end
     datagram.missing_bytes += (0 if packet.more_fragments else end) - packet.transport_bytes
+
+
+@inline
+def _learn_header(datagram: Row, packet: Row) -> bool:
+    """Keep what the fragment holds of the transport header. Returns whether it holds any."""
+    start, is_tcp = packet.fragment_offset, packet.protocol == TCP
+    holds_flags = start <= TCP_FIRST_PART < start + packet.transport_bytes if is_tcp else start == 0
+    if start == 0:
+        datagram.has_ports, datagram.protocol, datagram.one_way = True, packet.protocol, packet.one_way
+        datagram.port[SRC], datagram.port[DST], datagram.sequence = packet.port[SRC], packet.port[DST], packet.sequence
+    if holds_flags:
+        datagram.has_flags, datagram.tcp_flags, datagram.acknowledged = True, packet.tcp_flags, packet.acknowledged
+    return start == 0 or holds_flags
 
 
 @inline
 def follow_fragment(datagrams: Datagrams, packet: Row) -> Outcome:
     datagram = _find_or_add(datagrams, packet)
     _place(datagram, packet)
-    if packet.fragment_offset and not datagram.has_first:
+    packet.is_continuation = not _learn_header(datagram, packet)
+    if not (datagram.has_ports and datagram.has_flags):
         datagram.early_frames += 1
         datagram.early_wrong_fragments += packet.wrong_fragments
         datagram.early_ip_bytes += packet.ip_bytes
         datagram.early_payload_bytes += packet.transport_bytes
         return Outcome.STRAY_FRAGMENT
-    if packet.fragment_offset:
-        packet.is_continuation, packet.protocol, packet.one_way = True, datagram.protocol, datagram.one_way
-        packet.port[SRC], packet.port[DST] = datagram.port[SRC], datagram.port[DST]
+    packet.protocol, packet.one_way = datagram.protocol, datagram.one_way
+    packet.port[SRC], packet.port[DST] = datagram.port[SRC], datagram.port[DST]
+    if packet.is_continuation:
         added_payload = packet.transport_bytes
     else:
-        datagram.has_first, datagram.protocol, datagram.one_way = True, packet.protocol, packet.one_way
-        datagram.port[SRC], datagram.port[DST] = packet.port[SRC], packet.port[DST]
+        packet.tcp_flags, packet.sequence = datagram.tcp_flags, datagram.sequence
+        packet.acknowledged = datagram.acknowledged
         packet.frames += datagram.early_frames
         packet.wrong_fragments += datagram.early_wrong_fragments
         packet.ip_bytes += datagram.early_ip_bytes

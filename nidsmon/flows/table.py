@@ -97,12 +97,15 @@ def release(table: FlowTable, flow: Row) -> None:
 
 
 @inline
+def _hash_of_end(seed: int, packet: Row, end: int) -> int:
+    return mix(mix(mix(seed, packet.high[end]), packet.low[end]), np.int64(packet.port[end]))  # type: ignore[arg-type]
+
+
+@inline
 def bucket_of(table: FlowTable, packet: Row) -> int:
     """The same for both directions."""
-    seed = table.state[0].seed
-    source = mix(mix(mix(seed, packet.high[SRC]), packet.low[SRC]), np.int64(packet.port[SRC]))
-    destination = mix(mix(mix(seed, packet.high[DST]), packet.low[DST]), np.int64(packet.port[DST]))
-    return (source + destination + packet.protocol) & (len(table.buckets) - 1)
+    seed, mask = table.state[0].seed, len(table.buckets) - 1
+    return (_hash_of_end(seed, packet, SRC) + _hash_of_end(seed, packet, DST) + packet.protocol) & mask
 
 
 @inline

@@ -40,6 +40,12 @@ def is_finished(flow: Row) -> bool:
 
 
 @inline
+def is_over(flow: Row) -> bool:
+    """Whether both sides have closed or reset it."""
+    return min(flow.phase[SRC], flow.phase[DST]) >= Phase.CLOSED
+
+
+@inline
 def starts_new_connection(flow: Row, packet: Row, side: int) -> bool:
     """Whether the packet is a SYN that reuses the flow's ports, rather than a repeat of its own."""
     if not packet.tcp_flags & SYN:
@@ -91,7 +97,7 @@ def _extend(flow: Row, side: int, sequence: int, largest_jump: int) -> None:
 @inline
 def _count_payload(flow: Row, packet: Row, side: int) -> None:
     flags, peer = packet.tcp_flags, 1 - side
-    first = np.int64(packet.sequence) + (1 if flags & SYN else 0)
+    first = packet.sequence + (1 if flags & SYN else 0)
     if flow.phase[side] == Phase.SILENT:
         flow.sequence_base[side] = first
     if flags & RST:
@@ -104,7 +110,7 @@ def _count_payload(flow: Row, packet: Row, side: int) -> None:
         after = first + packet.payload_bytes + (1 if flags & FIN else 0)
         _extend(flow, side, after, _LARGEST_RESET_JUMP if flags & SYN else largest_jump)
     if flags & ACK and flow.phase[peer] != Phase.SILENT:  # It also vouches for data that was not captured.
-        _extend(flow, peer, np.int64(packet.acknowledged), _LARGEST_EMPTY_JUMP)
+        _extend(flow, peer, np.int64(packet.acknowledged), _LARGEST_EMPTY_JUMP)  # type: ignore[arg-type]
 
 
 @inline

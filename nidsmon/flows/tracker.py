@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nidsmon.capture.frames import SECOND
+from nidsmon.capture.frames import LARGEST_REORDERING
 from nidsmon.compiled import NONE, Array, Row, inline, kernel
 from nidsmon.compiled.links import add_to_chain, remove_from_chain
 from nidsmon.flows import tcp
@@ -37,7 +37,6 @@ _EVENT_CAPACITY = 1 << 13
 _EVENTS_PER_STEP = 4
 _SLOTS_PER_PACKET = 2  # A flow and a message.
 _REPORT_TICKS = REPORT_INTERVAL // TICK
-_LARGEST_REORDERING = 5 * SECOND  # A longer step back means that the capturing clock was set.
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -45,6 +44,8 @@ class FlowTracker:
     """Each array of events that it yields is valid only until the next is asked for."""
 
     def __init__(self, counts_messages: bool = False, capacity: int = MAX_FLOWS) -> None:
+        if capacity < _SLOTS_PER_PACKET:
+            raise ValueError(f"a flow table needs at least {_SLOTS_PER_PACKET} slots")
         self._table = new_table(capacity, _EVENT_CAPACITY, counts_messages)
 
     def track(self, packets: Array, now: int = 0) -> Iterator[tuple[Array, Array]]:
@@ -155,9 +156,9 @@ def _wake(table: FlowTable, flow: Row) -> None:
 @inline
 def _clock_at(state: Row, time: int) -> int:
     """The clock for a timestamp. After a step back it goes on from where it was, so that flows still expire."""
-    if time >= state.clock - _LARGEST_REORDERING:
+    if time >= state.clock - LARGEST_REORDERING:
         state.clock_offset = 0
-    elif time + state.clock_offset < state.clock - _LARGEST_REORDERING:
+    elif time + state.clock_offset < state.clock - LARGEST_REORDERING:
         state.clock_offset = state.clock - time
     return max(state.clock, time + state.clock_offset)
 
@@ -168,7 +169,8 @@ def _advance(table: FlowTable, time: int) -> bool:
     state = table.state[0]
     target = _clock_at(state, time)
     while _has_room_for_events(table):
-        settle_at = _NEVER if state.first_to_settle == NONE else table.flows[state.first_to_settle].opened + SETTLE_DELAY
+        oldest = state.first_to_settle
+        settle_at = _NEVER if oldest == NONE else table.flows[oldest].opened + SETTLE_DELAY
         tick_at = state.tick * TICK if state.open_flows else _NEVER
         state.clock = min(settle_at, tick_at, target)
         if state.clock == settle_at:
@@ -253,7 +255,7 @@ def _update(table: FlowTable, flow: Row, packet: Row, side: int) -> None:
     is_segment = packet.protocol == TCP and not packet.is_continuation
     if is_segment:
         side = tcp.settle_direction(flow, packet, side)
-    if flow.state != State.SF or not is_segment:  # As in Zeek, the last ACK of a close adds no time.
+    if not tcp.is_over(flow):  # As in Zeek, the last ACK of a close adds no time.
         flow.start, flow.last = min(flow.start, packet.time), max(flow.last, packet.time)
     flow.vlan[side], packet.flow_id = packet.vlan, flow.id
     _count(flow, packet, side)
@@ -291,6 +293,9 @@ def _add(table: FlowTable, packet: Row) -> None:
 def _track(table: FlowTable, packets: Array, now: int) -> tuple[int, bool]:
     """How many packets were taken, and whether all the work is done."""
     for number in range(len(packets) + (1 if now else 0)):
+        # Only packets may set the clock after a step back; a tick would change what the next packet's time means.
+        if number == len(packets) and now < table.state[0].clock - LARGEST_REORDERING:
+            break
         if not _advance(table, packets[number].time if number < len(packets) else now):
             return number, False
         if number < len(packets) and packets[number].outcome == Outcome.DECODED:
