@@ -105,19 +105,24 @@ def _spread(tally: _Tally) -> int:
 
 
 @inline
+def _host_slot(row: Row) -> int:
+    return np.int64(row.host_slot)  # type: ignore[return-value]
+
+
+@inline
 def _enter_time_window(recent: Row, flow: Row, errors: int, row: Row) -> None:
-    service = service_key(flow)
-    pair = np.int64(row.host_slot) << 32 | service
+    host, service = _host_slot(row), service_key(flow)
+    pair = host << 32 | service
     recent.first = max(recent.first, recent.end + 1 - _TIME_RECORDS)
     while recent.first < recent.end and recent.time[recent.first % _TIME_RING] < flow.opened - _TIME_SPAN:
         recent.first += 1
     same_pair = 1 + _supersede(recent.pair, pair, recent.mark, recent.first, recent.end)
     row.recent_position, index = recent.end, recent.end % _TIME_RING
     recent.time[index], recent.mark[index] = flow.opened, errors | _NEWEST
-    recent.pair[index], recent.host[index], recent.service[index] = pair, row.host_slot, service
+    recent.pair[index], recent.host[index], recent.service[index] = pair, host, service
     recent.end += 1
 
-    to_host = _tally(recent.host, np.int64(row.host_slot), recent.mark, recent.first, recent.end)
+    to_host = _tally(recent.host, host, recent.mark, recent.first, recent.end)
     to_service = _tally(recent.service, service, recent.mark, recent.first, recent.end)
     row.count, row.srv_count = to_host.records, to_service.records
     row.serror_rate = _rate(to_host.syn_errors, to_host.records)
@@ -154,9 +159,9 @@ def _enter_host_window(windows: Windows, flow: Row, errors: int, row: Row) -> No
     history.service[index], history.source_port[index], history.mark[index] = service, source_port, errors | _NEWEST
     history.end += 1
 
-    to_host = _tally(history.service, np.int64(_ANY), history.mark, history.first, history.end)
+    to_host = _tally(history.service, np.int64(_ANY), history.mark, history.first, history.end)  # type: ignore[arg-type]
     from_port = _tally(history.source_port, source_port, history.mark, history.first, history.end)
-    to_service = _tally_service(windows, np.int64(row.host_slot), service)
+    to_service = _tally_service(windows, _host_slot(row), service)
     row.dst_host_count, row.dst_host_srv_count = to_host.records, to_service.records
     row.dst_host_same_srv_rate = _rate(same_service, to_host.records)
     row.dst_host_same_src_port_rate = _rate(from_port.records, to_host.records)

@@ -20,7 +20,7 @@ import pyarrow.parquet
 
 from nidsmon.errors import InputError
 from nidsmon.schemas.columns import Column, Schema
-from nidsmon.schemas.text_layout import column_name, find_layout
+from nidsmon.schemas.text_layout import column_name, find_layout, is_comment
 
 MAX_LINE_CHARACTERS = 1 << 16
 _CHUNK_ROWS = 1 << 16
@@ -28,7 +28,9 @@ _MISSING = pa.array(["", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none"])
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _MAYBE_THOUSANDS = r"^[1-9]\d{0,2}[.,]\d{3}$"
 _LABEL_NAMES = ("label", "labels", "class", "attack", "attack_type", "outcome", "target")
-_NORMAL_LABELS = pa.array(["normal", "benign", "0", "0.0", "false"])
+_NORMAL_LABEL = r"^(normal|benign|false|no|0(\.0+)?)$"
+_BINARY_LABEL = r"^[01](\.0+)?$"
+_NO_CONTENT = ' \t\n,;|"-\x1a'
 
 
 def read_table(path: Path, schema: Schema) -> Iterator[pa.Table]:
@@ -59,8 +61,8 @@ def _read_chunks(path: Path, schema: Schema) -> Iterator[pa.Table]:
 
 
 def _read_line(text: io.TextIOBase) -> str:
-    line = text.readline(MAX_LINE_CHARACTERS)
-    if len(line) == MAX_LINE_CHARACTERS:
+    line = text.readline(MAX_LINE_CHARACTERS + 1)
+    if len(line) > MAX_LINE_CHARACTERS and not line.endswith("\n"):
         raise InputError(f"a line is longer than {MAX_LINE_CHARACTERS:,} characters")
     return line
 
@@ -71,9 +73,11 @@ def _read_text(lines: Iterator[str], schema: Schema) -> Iterator[pa.Table]:
     lines_before = layout.lines_before_rows
     header = chunk[lines_before - 1] if lines_before else None
     chunk = chunk[lines_before:]
+    if chunk and layout.separator in chunk[0] and not any(map(str.isdigit, chunk[0])):  # A row of units.
+        chunk[0] = "\n"
     while chunk:
         # Blank lines stand in for what is no row, so that the others keep their numbers.
-        rows = [line if line != header and line[0] != "#" and line.strip(' \t\n,;|"\x1a') else "\n" for line in chunk]
+        rows = [line if line != header and not is_comment(line) and line.strip(_NO_CONTENT) else "\n" for line in chunk]
         yield _parse(rows, layout.separator, layout.names, lines_before)
         lines_before += len(chunk)
         chunk = list(islice(lines, _CHUNK_ROWS))
@@ -86,18 +90,24 @@ def _parse(lines: list[str], separator: str, names: list[str], lines_before: int
         ragged.append(row)
         return "error"
 
+    def line_number(row: int) -> int:
+        return [number for number, line in enumerate(lines, lines_before + 1) if line != "\n"][row - 1]
+
+    text = "".join(lines).encode()
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer("".join(lines).encode()),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+            pa.py_buffer(text),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=min(len(text) + 1, 1 << 30)),
             pyarrow.csv.ParseOptions(delimiter=separator, invalid_row_handler=refuse),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
     except pa.ArrowInvalid as error:
         if not ragged:
             raise
-        number = [number for number, line in enumerate(lines, lines_before + 1) if line != "\n"][ragged[0].number - 1]
-        raise InputError(f"line {number} has {ragged[0].actual_columns} fields, not {len(names)}") from error
+        number, fields = line_number(ragged[0].number), ragged[0].actual_columns
+        raise InputError(f"line {number} has {fields} fields, not {len(names)}") from error
+    if len(table) < len(lines) - lines.count("\n") and text.count(b'"') % 2:  # The rest became one value.
+        raise InputError(f"line {line_number(len(table))} opens a quote that is never closed")
     return table.select([position for position, name in enumerate(names) if name])
 
 
@@ -118,21 +128,32 @@ def conform(table: pa.Table, schema: Schema, rows_before: int = 0) -> pa.Table:
     return pa.table(columns)
 
 
-def _words(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    words = pc.utf8_lower(pc.utf8_trim(values.cast(pa.string()), " \t\xa0'\""))
+def _words(values: pa.Array) -> pa.Array:
+    words = pc.replace_substring_regex(values, r"^b'(.*)'$", r"\1")  # ARFF, read by SciPy and saved by pandas.
+    words = pc.utf8_lower(pc.utf8_trim(words, " \t\xa0'\""))
     return pc.if_else(pc.is_in(words, _MISSING), None, words)
 
 
+def _encoded(values: pa.ChunkedArray) -> pa.DictionaryArray:
+    """Few values are distinct, so each is examined once."""
+    return values.cast(pa.string()).combine_chunks().dictionary_encode()
+
+
+def _keywords(values: pa.ChunkedArray) -> pa.Array:
+    encoded = _encoded(values)
+    words = _words(pc.utf8_normalize(encoded.dictionary, "NFKC"))
+    return pc.utf8_rtrim(words, ".").take(encoded.indices)  # KDD99's labels end in a dot.
+
+
 def _categories(values: pa.ChunkedArray, column: Column) -> pa.ChunkedArray:
-    words, vocabulary = _words(values), pa.array(column.vocabulary)
+    words, vocabulary = _keywords(values), pa.array(column.vocabulary)
     return pc.coalesce(vocabulary.take(pc.index_in(words, pc.utf8_lower(vocabulary))), words)
 
 
 def _numbers(values: pa.ChunkedArray, column: Column, rows_before: int) -> pa.ChunkedArray:
     if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
         return pc.if_else(pc.is_nan(values), None, values)
-    # Few values are distinct, so each is examined once.
-    encoded = values.cast(pa.string()).combine_chunks().dictionary_encode()
+    encoded = _encoded(values)
     words = _words(encoded.dictionary)
 
     def refuse(is_wrong: pa.Array, fault: str) -> None:
@@ -152,14 +173,23 @@ def _numbers(values: pa.ChunkedArray, column: Column, rows_before: int) -> pa.Ch
 def attack_labels(table: pa.Table, schema: Schema) -> pa.ChunkedArray | None:
     """True for an attack, null where the label is missing; None if the table has no labels."""
     others = {column_name(name): table[name] for name in table.column_names if name not in schema.columns}
-    by_name = [others[name] for name in _LABEL_NAMES if name in others]
-    by_content = [values for values in others.values() if _mentions_normal(values)]
-    if not by_name and not by_content:
-        return None
-    labels = pc.utf8_rtrim(_words((by_name or by_content)[0]), ".")  # KDD99's labels end in a dot.
-    return pc.if_else(pc.is_null(labels), None, pc.invert(pc.is_in(labels, _NORMAL_LABELS)))
+    candidates = [name for name in _LABEL_NAMES if name in others and not pa.types.is_nested(others[name].type)]
+    candidates += [name for name, values in others.items() if _mentions_normal(values)]
+    unclear = None
+    for name in candidates:
+        labels = _keywords(others[name])
+        distinct = labels.unique().drop_null()
+        numbers = distinct.filter(pc.match_substring_regex(distinct, _NUMBER))
+        if len(codes := numbers.filter(pc.invert(pc.match_substring_regex(numbers, _BINARY_LABEL)))):
+            unclear = unclear or f"the column {name} holds {codes[0]}, so it is unclear which rows are normal"
+        elif len(distinct):
+            return pa.chunked_array([pc.invert(pc.match_substring_regex(labels, _NORMAL_LABEL))])
+    if unclear:
+        raise InputError(f"{unclear}; label them 0 for normal and 1 for attack, or by name")
+    return None
 
 
 def _mentions_normal(values: pa.ChunkedArray) -> bool:
-    is_text = pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
-    return is_text and bool(pc.any(pc.match_substring_regex(_words(values), r"^normal\.?$")).as_py())
+    kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
+    is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
+    return is_text and bool(pc.any(pc.equal(_keywords(values), "normal")).as_py())
