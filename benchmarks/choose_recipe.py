@@ -1,6 +1,6 @@
 """Compares training settings on validation rows: a quarter of the given training table, with its attacks.
 
-    python -m benchmarks.choose_recipe KDDTrain+.txt
+python -m benchmarks.choose_recipe KDDTrain+.txt
 """
 
 import argparse

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nidsmon.api.detection import watch as watch
     from nidsmon.api.extraction import Extraction as Extraction
     from nidsmon.api.extraction import extract as extract
+    from nidsmon.api.learning import baseline as baseline
     from nidsmon.api.tables import evaluate as evaluate
     from nidsmon.api.tables import score as score
     from nidsmon.api.tables import train as train
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "api.detection": ["replay", "watch"],
     "api.extraction": ["Extraction", "extract"],
+    "api.learning": ["baseline"],
     "api.tables": ["evaluate", "score", "train"],
     "scoring.folder": ["load_model"],
 }

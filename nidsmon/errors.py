@@ -7,3 +7,7 @@ class NidsmonError(Exception):
 
 class InputError(NidsmonError):
     """Wrong usage or unusable input. A command exits with status 2."""
+
+
+class SourceLostError(NidsmonError):
+    """Capture failed midway. It is raised after all that came before has been scored and written."""

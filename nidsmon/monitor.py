@@ -13,7 +13,7 @@ from nidsmon.alerts.alert import Alert
 from nidsmon.alerts.detector import Detector, Findings
 from nidsmon.alerts.mutes import MuteFile
 from nidsmon.capture.frames import Source
-from nidsmon.errors import NidsmonError
+from nidsmon.errors import SourceLostError
 from nidsmon.flows.flow import Event
 from nidsmon.outputs.eve import alert_event, end_event
 from nidsmon.outputs.json_files import appending_lines, check_json_output, summary_written
@@ -46,7 +46,9 @@ class Outputs:
 class Monitor:
     """Iterate over it, once, for the alerts as they open."""
 
-    def __init__(self, source: Source, model: Model, outputs: Outputs, mutes: MuteFile) -> None:
+    warns_of_misfit = True
+
+    def __init__(self, source: Source, model: Model, outputs: Outputs, mutes: MuteFile | None) -> None:
         self.source, self.model = source, model
         self.pipeline = Pipeline(source, model.schema.name)
         self.detector = Detector(model, self.pipeline.extractor)
@@ -66,14 +68,14 @@ class Monitor:
             sinks = self._open_sinks(files)
             for records in files.enter_context(closing(self.pipeline.records())):
                 did_fit = not self.detector.verdicts.misfit
-                findings = self.detector.judge(records, self._mutes.in_force())
+                findings = self.detector.judge(records, self._mutes.in_force() if self._mutes else ())
                 for sink in sinks:
                     sink(findings)
-                if did_fit and self.detector.verdicts.misfit:
+                if did_fit and self.detector.verdicts.misfit and self.warns_of_misfit:
                     self._warn_of_misfit()
                 yield findings
         if self.source.failure:
-            raise NidsmonError(self.source.failure)
+            raise SourceLostError(self.source.failure)
 
     def summary(self) -> dict[str, Any]:
         summary, detector = self.pipeline.summary(), self.detector
@@ -111,7 +113,7 @@ class Monitor:
 
     def _warn_of_misfit(self) -> None:
         log.warning(
-            "the model %s does not fit this network: %.0f%% of sessions are anomalous, where it expects %.1f%%. "
+            "the model %s does not fit this network: %.0f%% of sessions are anomalous, where it expects %.2f%%. "
             "Learn the network with `nidsmon baseline`",
             self.model.name,
             100 * self.detector.verdicts.misfit,

@@ -96,7 +96,7 @@ class Pipeline:
         faults = {outcome.name.lower().replace("_", " "): count for outcome, count in counts.items() if count}
         if link_types := ", ".join(map(str, sorted(self._decoder.unsupported_link_types))):
             faults[f"of the unsupported link type {link_types}"] = faults.pop("unsupported link")
-        if faults and not counts[Outcome.DECODED] and not counts[Outcome.FILTERED] and not self.source.live:
+        if faults and not counts[Outcome.DECODED] and not counts[Outcome.FILTERED] and not self.source.is_interface:
             causes = ", ".join(f"{count:,} {fault}" for fault, count in faults.items())
             raise InputError(f"no packet in {self.source.name} could be decoded: {causes}")
         if link_types:

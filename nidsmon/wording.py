@@ -28,8 +28,13 @@ def size(count: float) -> str:
     return f"{count:.0f} B"
 
 
+def quantity(value: float, unit: str) -> str:
+    number = f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
+    return {"bytes": size(value), "s": f"{number} s"}.get(unit, number)
+
+
 def multiple(ratio: float) -> str:
-    return f"{ratio:,.{(ratio < 10) + (ratio < 1)}f}×"
+    return f"{ratio:,.{2 if ratio < 1 else 1 if ratio < 10 else 0}f}×"
 
 
 def local_time(seconds: float) -> datetime:

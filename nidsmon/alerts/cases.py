@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nidsmon.compiled import Array, Row, inline, record_type
-from nidsmon.compiled.links import LINK_FIELDS, mix
+from nidsmon.compiled.links import LINK_FIELDS
 from nidsmon.flows.flow import FLOW, State
 from nidsmon.flows.hosts import Hosts, find_or_add, new_hosts
-from nidsmon.flows.packets import DST, SRC, TCP
+from nidsmon.flows.packets import DST, SRC
+from nidsmon.flows.traits import address_key
 from nidsmon.schemas.kdd_services import service_key
 
 CASE = record_type(
@@ -74,16 +75,6 @@ class Clue(NamedTuple):
 def new_ledger(capacity: int, row_bytes: int) -> Ledger:
     rows = np.zeros((capacity, row_bytes), np.uint8)
     return Ledger(new_hosts(capacity), np.zeros(capacity, CASE), np.zeros(capacity, FLOW), rows)
-
-
-@inline
-def is_probe(flow: Row) -> bool:
-    return flow.bytes[DST] == 0 and (flow.protocol != TCP or flow.bytes[SRC] == 0)
-
-
-@inline
-def address_key(flow: Row, side: int) -> int:
-    return mix(mix(0, flow.high[side]), flow.low[side])
 
 
 @inline

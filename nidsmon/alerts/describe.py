@@ -14,7 +14,7 @@ from nidsmon.flows.packets import DST, SRC
 from nidsmon.schemas.flow import flow_table
 from nidsmon.scoring.model import Reason
 
-_HIGH_RATIO, _MEDIUM_RATIO = 16, 4
+_HIGH_RATIO, _MEDIUM_RATIO = 30, 8
 _ID_BYTES = 5
 _PORT_BITS = 0xFFFF
 

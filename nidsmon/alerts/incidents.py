@@ -21,11 +21,9 @@ from nidsmon.alerts.cases import (
     Clue,
     Ledger,
     add_clue,
-    address_key,
     decay,
     has_usual_peer,
     has_usual_service,
-    is_probe,
     new_ledger,
     restart_counts,
     set_example,
@@ -46,6 +44,7 @@ from nidsmon.flows.hosts import (
 )
 from nidsmon.flows.packets import DST, SRC
 from nidsmon.flows.tracker import MAX_FLOWS
+from nidsmon.flows.traits import address_key, is_probe
 from nidsmon.schemas.kdd_services import service_key
 
 MAX_CANDIDATES = 1 << 16
@@ -64,11 +63,15 @@ END_OF_TIME = 2**63 - 1
 
 @dataclass(frozen=True)
 class Rule:
-    """A flow weighs log2(score / threshold), up to `heaviest`. At `extreme` times the threshold it suffices alone."""
+    """What it takes to open an incident. Scores are in multiples of the threshold.
 
-    heaviest: float = 2
-    extreme: float = 1000
-    source_level: float = 10
+    A flow weighs 1 for each doubling of its score beyond `weightless`, up to `heaviest`. At `extreme` it suffices.
+    """
+
+    weightless: float = 2
+    heaviest: float = 3
+    extreme: float = 30
+    source_level: float = 8
     source_half_life: float = 600 * SECOND
     target_level: float = 50
     target_half_life: float = 10 * SECOND
@@ -153,6 +156,13 @@ def _covering(book: _Book, flow: Row, side: int) -> int:
 @inline
 def _half_life(book: _Book, side: int) -> float:
     return book.state[0].source_half_life if side == SRC else book.state[0].target_half_life
+
+
+@inline
+def _weight(state: Row, ratio: float) -> float:
+    if ratio >= state.extreme:
+        return 2 * state.source_level  # What it weighed before may have faded.
+    return min(max(math.log2(ratio / state.weightless), 0), state.heaviest)
 
 
 @inline
@@ -277,8 +287,7 @@ def _gather(book: _Book, flows: Array, rows: Array, ratios: Array, start: int, c
         if notice != Notice.NOTHING or number == len(flows):
             return number, notice.value, slot
         ratio = ratios[number]
-        weight = state.source_level if ratio >= state.extreme else min(math.log2(ratio), state.heaviest)
-        clue = Clue(flows[number], rows[number], ratio, weight)
+        clue = Clue(flows[number], rows[number], ratio, _weight(state, ratio))
         if not _join_incident(book, clue):
             for side in range(2):
                 _join_candidate(book, clue, side)

@@ -7,27 +7,23 @@ from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import platformdirs
 import tomlkit
-from tomlkit.exceptions import TOMLKitError
 
 from nidsmon.alerts.kinds import KINDS
 from nidsmon.errors import InputError
-from nidsmon.storage import StrPath, replacing
+from nidsmon.settings import read_toml, user_file, write_toml
+from nidsmon.storage import StrPath
 
 if TYPE_CHECKING:
     from nidsmon.alerts.alert import Alert
 
-FORMAT_VERSION = 1
-MAX_FILE_BYTES = 1 << 20
 _CONDITIONS = ("host", "source", "target", "port", "kind")
-_NEW_FILE = f"""\
+_INTRODUCTION = f"""\
 # An alert is muted if it meets all the conditions of one [[mute]]:
 #   host, source, target   an address or a network; `host` is either end
 #   port                   the destination port
 #   kind                   {", ".join(KINDS)}
 # Optional: until (a date or a time), note, and normal = true, which lets the next baseline learn the traffic.
-format_version = {FORMAT_VERSION}
 """
 
 Network = IPv4Network | IPv6Network
@@ -98,7 +94,7 @@ class MuteFile:
     def __init__(self, path: StrPath | None = None, may_be_new: bool = False) -> None:
         if path and not may_be_new and not Path(path).exists():
             raise InputError(f"there is no file of mutes {path}")
-        self.path = Path(path) if path else platformdirs.user_config_path("nidsmon") / "mutes.toml"
+        self.path = Path(path) if path else user_file("mutes.toml")
         self._stamp = self._current_stamp()
         self.mutes = self._parse(self._document())
 
@@ -137,18 +133,11 @@ class MuteFile:
         return status.st_mtime_ns, status.st_size
 
     def _document(self) -> tomlkit.TOMLDocument:
-        stamp = self._current_stamp()
-        if stamp and stamp[1] > MAX_FILE_BYTES:
-            raise InputError(f"{self.path} is larger than {MAX_FILE_BYTES >> 20} MiB")
-        try:
-            return tomlkit.parse(self.path.read_text("utf-8-sig") if stamp else _NEW_FILE)
-        except (OSError, UnicodeError, TOMLKitError) as error:
-            raise InputError(f"cannot read the mutes in {self.path}: {error}") from error
+        return read_toml(self.path, _INTRODUCTION)
 
     def _parse(self, document: tomlkit.TOMLDocument) -> list[Mute]:
         content = document.unwrap()
-        if content.pop("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-            raise InputError(f"{self.path} has a newer format; upgrade nidsmon to use it")
+        content.pop("format_version", None)
         entries = content.pop("mute", [])
         if content or not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
             raise InputError(f"{self.path}: start each mute with the line [[mute]]")
@@ -162,6 +151,4 @@ class MuteFile:
 
     def _save(self, document: tomlkit.TOMLDocument) -> None:
         self.mutes = self._parse(document)
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(self.path) as stream:
-            stream.write(document.as_string().encode())
+        write_toml(self.path, document)

@@ -1,18 +1,15 @@
 """What an incident looks like, in plain words. These rules describe; only scores raise an alert."""
 
 from nidsmon.alerts.alert import Example, Totals
+from nidsmon.flows.traits import LOGIN_PORTS
 from nidsmon.wording import counted, duration, size
 
-_LOGIN_PORTS = (21, 22, 23, 110, 143, 389, 445, 465, 587, 993, 995, 1433, 2222, 3306, 3389, 5432, 5900)
 _WEB_PORTS = (80, 443, 8000, 8080, 8443)
-_DNS_PORT = 53
 _SEVERAL = 4
 _MANY_CONNECTIONS = 20
 _FLOOD_PACKETS, _FLOOD_PACKETS_PER_SECOND = 200, 50
 _PROBE_BYTES = 100  # A probe carries little or nothing.
 _UPLOAD_BYTES = 5 * 10**6
-_TUNNEL_NAME_LENGTH = 50
-_STEADY = 0.25
 
 
 def classify(totals: Totals, example: Example, is_probe: bool, is_crowd: bool) -> str:
@@ -21,7 +18,7 @@ def classify(totals: Totals, example: Example, is_probe: bool, is_crowd: bool) -
     is_light = totals.bytes_sent <= _PROBE_BYTES * totals.packets_sent
     if is_crowd:
         return "flood" if is_fast else "unusual"
-    if example.protocol != "icmp" and port == _DNS_PORT and record.get("dns_name_length", 0) >= _TUNNEL_NAME_LENGTH:
+    if record.get("long_lookups", 0) >= _SEVERAL:
         return "dns-tunnel"
     if is_light and (is_probe or example.protocol == "icmp"):
         if totals.ports >= max(_SEVERAL, totals.targets):
@@ -35,11 +32,11 @@ def classify(totals: Totals, example: Example, is_probe: bool, is_crowd: bool) -
     if totals.bytes_sent >= max(_UPLOAD_BYTES, _SEVERAL * totals.bytes_received):
         return "upload"
     if example.protocol == "tcp" and not is_probe and totals.flows >= _SEVERAL * totals.targets:
-        if port in _LOGIN_PORTS:
+        if port in LOGIN_PORTS:
             return "password-guessing"
         if port in _WEB_PORTS and totals.flows >= _MANY_CONNECTIONS and totals.bytes_received < totals.bytes_sent:
             return "slow-http"
-        if record.get("gap_jitter", 1) <= _STEADY:
+        if record.get("steady_repeats", 0) >= _SEVERAL:
             return "beacon"
     return "unusual"
 

@@ -6,10 +6,10 @@ minute and a hundred of them, so that a scan or a flood is not taken for a misfi
 
 import numpy as np
 
-from nidsmon.alerts.cases import is_probe
 from nidsmon.capture.frames import SECOND
 from nidsmon.compiled import Array, Row, inline, kernel, record_type
 from nidsmon.flows.tracker import MAX_FLOWS
+from nidsmon.flows.traits import is_probe
 
 _PERIOD, _PERIOD_SESSIONS = 60 * SECOND, 100
 _MISFIT_PERIODS = 5

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from nidsmon.api import Paths, as_path
 from nidsmon.api.sources import open_captures, open_interface
-from nidsmon.capture.frames import Source
 from nidsmon.storage import StrPath
 
 if TYPE_CHECKING:
+    from nidsmon.capture.frames import Source
     from nidsmon.monitor import Monitor
     from nidsmon.scoring.model import Model
 
@@ -38,7 +38,7 @@ def watch(
 
 
 def _monitor(
-    source: Source,
+    source: "Source",
     model: "StrPath | Model | None" = None,
     device: str = "auto",
     sensitivity: str = "normal",

@@ -1,13 +1,16 @@
 """Opening sources. Nothing compiled is imported before an interface is open and root is dropped."""
 
 import math
+from typing import TYPE_CHECKING
 
 from nidsmon.api import Paths, as_paths
-from nidsmon.capture.frames import Source
 from nidsmon.errors import InputError
 
+if TYPE_CHECKING:
+    from nidsmon.capture.frames import Source
 
-def open_captures(captures: Paths, bpf: str | None = None, speed: float | None = None) -> Source:
+
+def open_captures(captures: Paths, bpf: str | None = None, speed: float | None = None) -> "Source":
     from nidsmon.capture.files import FileSource
     from nidsmon.capture.pacing import PacedSource
 
@@ -17,7 +20,7 @@ def open_captures(captures: Paths, bpf: str | None = None, speed: float | None =
     return source if speed is None or math.isinf(speed) else PacedSource(source, speed)
 
 
-def open_interface(interface: str | None = None, bpf: str | None = None, seconds: float | None = None) -> Source:
+def open_interface(interface: str | None = None, bpf: str | None = None, seconds: float | None = None) -> "Source":
     from nidsmon.capture.live import LiveSource, drop_root
 
     source = LiveSource(interface, bpf, seconds)

@@ -47,7 +47,7 @@ def train(
     parts = {path: read_rows([path], columns, needs_labels=False) for path in _at_least_one(tables)}
     normal = {path: part.table.filter(~part.is_attack) for path, part in parts.items()}
     model = fit(pa.concat_tables(normal.values()), columns, arch, settings, seed, chosen_device, progress)
-    model.provenance["training_data"] = [describe_source(path, len(rows)) for path, rows in normal.items()]
+    model.provenance["training_data"] = [describe_source(path) | {"rows": len(rows)} for path, rows in normal.items()]
     if output:
         save_model(model, Path(output))
     return model

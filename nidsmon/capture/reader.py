@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import select
 import zlib
 from pathlib import Path
@@ -29,6 +30,7 @@ class CaptureReader:
         self.position = 0  # In the file as stored, for progress.
         self.warning: str | None = None  # Set at the end of a capture that breaks off.
         self._fault: str | None = None
+        self._file = os.dup(0) if path == STANDARD_INPUT else path  # A dashboard takes descriptor 0 for its keys.
 
     def batches(self, chunk_bytes: int) -> Batches:
         """Batches that are never empty. A capture that breaks off is used up to the break."""
@@ -38,7 +40,7 @@ class CaptureReader:
             raise InputError(f"cannot read {self.name}: {error.strerror}") from error
 
     def _read(self, chunk_bytes: int) -> Batches:
-        raw = io.FileIO(0, closefd=False) if self.path == STANDARD_INPUT else io.FileIO(self.path)
+        raw = io.FileIO(self._file)
         # The buffer serves only the peek: a larger one would hold packets back while a pipe is silent.
         with io.BufferedReader(raw, buffer_size=1) as stored:
             if not (first_byte := stored.peek(1)[:1]):

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from nidsmon.cli import detect, extract, listings, mute, tables
+from nidsmon.cli import baseline, detect, extract, listings, mute, tables
 from nidsmon.cli.terminal import report_logs, say
 from nidsmon.errors import InputError, NidsmonError
 
@@ -21,6 +21,7 @@ for command in (
     detect.demo,
     detect.watch,
     detect.replay,
+    baseline.baseline,
     mute.mute,
     extract.extract,
     tables.train,

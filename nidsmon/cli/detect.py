@@ -54,7 +54,9 @@ def demo(
     files = _Files(alerts, flows, summary, headless)
     speed = _DEMO_SPEED if speed is None and files.shows_dashboard else speed
     capture = Path(str(resources.files("nidsmon.captures") / "demo.pcap.gz"))
-    monitor = nidsmon.replay(capture, None, speed, model=model, device=device, force=force, **files.paths)
+    # The user's own model and mutes are for another network.
+    scoring: dict[str, Any] = {"model": model or "generic", "device": device, "mutes": os.devnull}
+    monitor = nidsmon.replay(capture, None, speed, force=force, **scoring, **files.paths)
     monitor.source.name = "the demo capture"
     _run(monitor, files)
 
@@ -137,7 +139,7 @@ def _print_alerts(monitor: "Monitor", tell: Callable[[str], None]) -> None:
     with stopping_on_signal(monitor.stop), showing_progress(monitor.source):
         say(
             f"Scoring {monitor.source.name} with the model {model.name} on {model.device.type}; "
-            f"it expects to flag {model.false_alarm_rate:.1%} of ordinary flows"
+            f"it expects to flag {model.false_alarm_rate:.2%} of ordinary flows"
         )
         for alert in monitor:
             severity = f"{SEVERITIES[alert.severity]} ({multiple(alert.ratio)} threshold)"

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Annotated
 
 import nidsmon
-from nidsmon.cli.terminal import say, show
+from nidsmon.cli.options import option
+from nidsmon.cli.terminal import show
 from nidsmon.errors import InputError
 
 
@@ -14,19 +16,23 @@ def show_table(rows: Sequence[Sequence[str]]) -> None:
         show("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
-def models() -> None:
+def models(
+    default: Annotated[str | None, option("--default", metavar="NAME|DIR", help="Make this model the default.")] = None,
+) -> None:
     """List the models, with their false-alarm rates."""
-    from nidsmon.scoring.folder import DEFAULT_MODEL, bundled_models
+    from nidsmon.scoring.folder import bundled_models, default_model, find_model
+    from nidsmon.settings import choose_model
 
-    rows = [["name", "schema", "ordinary flows flagged at low / normal / high sensitivity", "folder"]]
-    for name, folder in bundled_models().items():
-        try:
-            model = nidsmon.load_model(folder, "cpu")
-        except InputError as error:
-            say(f"warning: {error}")
-            continue
+    bundled = list(bundled_models().values())
+    if default:
+        folder = find_model(default)
+        nidsmon.load_model(folder, "cpu")
+        choose_model(folder.name if folder in bundled else str(folder.resolve()))
+    rows = [["name", "schema", "flagged at low / normal / high sensitivity", "folder"]]
+    for folder in dict.fromkeys([default_model(), *bundled]):
+        model = nidsmon.load_model(folder, "cpu")
         rates = " / ".join(f"{level.false_alarm_rate:.2%}" for level in model.levels.values())
-        rows.append([name + " (default)" * (name == DEFAULT_MODEL), model.schema.name, rates, str(folder)])
+        rows.append([model.name + " (default)" * (len(rows) == 1), model.schema.name, rates, str(folder)])
     show_table(rows)
 
 

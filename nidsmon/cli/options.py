@@ -50,3 +50,4 @@ Sensitivity = Annotated[
 ]
 Mutes = Annotated[Path | None, option("--mutes", metavar="FILE", help="Instead of your own file of mutes.")]
 Seed = Annotated[int, option("--seed", metavar="N", help="The same seed gives the same model on one machine.")]
+ModelOutput = Annotated[Path, option("-o", "--output", metavar="DIR", help="The folder for the model.")]

@@ -1,48 +1,24 @@
 """`nidsmon train`, `score` and `evaluate`."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 import nidsmon
-from nidsmon.cli.options import Device, Force, Seed, Sensitivity, TableOutput, Tables, option
-from nidsmon.cli.terminal import progress_bar, say, show
+from nidsmon.cli.options import Device, Force, ModelOutput, Seed, Sensitivity, TableOutput, Tables, option
+from nidsmon.cli.terminal import say, show, training_progress
 from nidsmon.schemas import MODEL_SCHEMAS
 from nidsmon.wording import counted
-
-if TYPE_CHECKING:
-    from nidsmon.training.fit import Progress
 
 _Model = Annotated[str, option("--model", metavar="NAME|DIR", help="Such as nsl-kdd; see `nidsmon models`.")]
 _FIGURE_NAMES = {"f1": "F1", "f1_normal": "F1 of normal rows", "mcc": "MCC", "auroc": "AUROC"}
 
 
-@contextmanager
-def training_progress() -> Iterator["Progress"]:
-    """A bar that appears with the first step."""
-    bar = progress_bar()
-    task = bar.add_task("Training", start=False)
-
-    def advance(done: int, steps: int, loss: float) -> None:
-        if done == 1:
-            bar.start()
-            bar.start_task(task)
-        bar.update(task, completed=done, total=steps, description=f"Training, loss {loss:7.4f}")
-
-    try:
-        yield advance
-    finally:
-        bar.stop()
-
-
 def train(
     tables: Tables,
     schema: Annotated[str, option("--schema", metavar="|".join(MODEL_SCHEMAS), help="The tables' columns.")],
-    output: Annotated[Path, option("-o", "--output", metavar="DIR", help="The folder for the model.")],
+    output: ModelOutput,
     arch: Annotated[str, option("--arch", metavar="NAME", help="The network.")] = "cnvae",
     recipe: Annotated[str, option("--recipe", metavar="NAME", help="Scaling, optimiser and score.")] = "tuned",
     epochs: Annotated[int | None, option("--epochs", metavar="N", help="Instead of the recipe's.")] = None,

@@ -91,6 +91,24 @@ def showing_progress(source: "Source") -> Iterator[None]:
             finished.set()
 
 
+@contextmanager
+def training_progress() -> Iterator[Callable[[int, int, float], None]]:
+    """A bar that appears with the first step."""
+    bar = progress_bar()
+    task = bar.add_task("Training", start=False)
+
+    def advance(done: int, steps: int, loss: float) -> None:
+        if done == 1:
+            bar.start()
+            bar.start_task(task)
+        bar.update(task, completed=done, total=steps, description=f"Training, loss {loss:7.4f}")
+
+    try:
+        yield advance
+    finally:
+        bar.stop()
+
+
 def packets_in_words(summary: dict[str, Any]) -> str:
     losses = [f"{count:,} skipped as {reason.replace('_', ' ')}" for reason, count in summary["skipped"].items()]
     losses += [f"{summary['dropped']:,} dropped by the kernel"] if summary["dropped"] else []

@@ -23,6 +23,11 @@ def hash_seed() -> int:
     return secrets.randbits(62)
 
 
+def scrambled(numbers: Array) -> Array:
+    """For sampling that no period in the numbers can fall in step with."""
+    return numbers.astype(np.uint64) * _ODD_MULTIPLIER >> np.uint64(32)
+
+
 @inline
 def mix(state: int, word: int) -> int:
     """Fold `word` into a hash. The result is not negative, and the sum of two does not overflow."""

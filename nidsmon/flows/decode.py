@@ -9,8 +9,9 @@ import numpy as np
 from nidsmon.capture.frames import ETHERNET, LINUX_COOKED, RAW_IP, SUPPORTED_LINK_TYPES, FrameBatch
 from nidsmon.compiled import NONE, Array, Row, inline, kernel
 from nidsmon.compiled.bytes import big16, big32, big64, byte
+from nidsmon.flows.dns import measure_question
 from nidsmon.flows.fragments import TCP_FIRST_PART, Datagrams, follow_fragment, new_datagrams
-from nidsmon.flows.packets import DST, ICMP, ICMP_HEADER, ICMPV6, IPV4_PREFIX, PACKET, SRC, TCP, UDP, Outcome
+from nidsmon.flows.packets import DNS_PORT, DST, ICMP, ICMP_HEADER, ICMPV6, IPV4_PREFIX, PACKET, SRC, TCP, UDP, Outcome
 
 _ETHERTYPE_IPV4, _ETHERTYPE_IPV6 = 0x0800, 0x86DD
 _VLAN_ETHERTYPES = (0x8100, 0x88A8, 0x9100)
@@ -85,6 +86,8 @@ def _udp(data: Array, at: int, end: int, packet: Row) -> Outcome:
         return Outcome.TRUNCATED
     packet.port[SRC], packet.port[DST] = big16(data, at), big16(data, at + 2)
     packet.payload_offset, packet.payload_bytes = at + _UDP_HEADER, packet.transport_bytes - _UDP_HEADER
+    if packet.port[DST] == DNS_PORT:
+        measure_question(data, at + _UDP_HEADER, min(end, at + packet.transport_bytes), packet)
     return Outcome.DECODED
 
 

@@ -69,6 +69,11 @@ FLOW = record_type(
     is_message="?",  # Not a connection but one message of the flow `id`, for schemas that count them singly.
     icmp_code="u1",
     latest_message="i4",
+    # What the source sent since the last OPEN event: DNS queries, and ICMP messages of another size than before.
+    long_lookups="i4",
+    longest_label="u1",
+    size_changes="i4",
+    latest_size="i4",
     # The rest.
     event="u1",
     ending="u1",

@@ -12,6 +12,7 @@ PROTOCOL_NAMES = {  # Both kinds of ICMP share a name, as in Zeek. Other protoco
 
 FIN, SYN, RST, ACK, URG = 0x01, 0x02, 0x04, 0x10, 0x20
 ICMP_HEADER = 8
+DNS_PORT = 53
 
 SRC, DST = 0, 1  # Indices into the fields that come in pairs.
 
@@ -41,6 +42,8 @@ PACKET = record_type(
     one_way="?",  # ICMP that has no reply.
     more_fragments="?",
     is_continuation="?",  # A fragment after the first, which has no transport header.
+    longest_label="u1",  # Of the name in a DNS query.
+    is_long_lookup="?",
     vlan="i4",  # The outer and the next tag.
     fragment_offset="i4",
     datagram_id="u4",

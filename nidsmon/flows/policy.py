@@ -8,6 +8,7 @@ from nidsmon.capture.frames import SECOND
 from nidsmon.compiled import Array, Row, inline
 from nidsmon.flows.packets import DST, ICMP, ICMPV6, SRC, SYN, TCP, UDP
 from nidsmon.flows.tcp import is_finished, is_unanswered
+from nidsmon.flows.traits import is_to_group
 
 TCP_ATTEMPT_TIMEOUT = 5 * SECOND
 TCP_CLOSE_DELAY = 5 * SECOND
@@ -52,13 +53,6 @@ class Timer(IntEnum):
 
 
 @inline
-def _is_to_group(packet: Row) -> bool:
-    if packet.ip_version == 6:
-        return packet.high[DST] >> 56 & 0xFF == 0xFF
-    return packet.low[DST] >> 24 & 0xFF >= 224  # Multicast, and the broadcast address.
-
-
-@inline
 def sender_side(packet: Row) -> int:
     """The side of a new flow that its first packet came from."""
     source, destination = packet.port[SRC], packet.port[DST]
@@ -70,7 +64,7 @@ def sender_side(packet: Row) -> int:
         is_reply = source == _ECHO_REPLY
     else:
         is_reply = packet.protocol == ICMPV6 and source == _ECHO_REPLY_V6
-    return DST if is_reply and not _is_to_group(packet) else SRC
+    return DST if is_reply and not is_to_group(packet) else SRC
 
 
 @inline

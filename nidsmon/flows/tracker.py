@@ -14,7 +14,7 @@ from nidsmon.compiled import NONE, Array, Row, inline, kernel
 from nidsmon.compiled.links import add_to_chain, remove_from_chain
 from nidsmon.flows import tcp
 from nidsmon.flows.flow import REPORT_INTERVAL, SETTLE_DELAY, Ending, Event, State
-from nidsmon.flows.packets import DST, ICMP, ICMPV6, SRC, TCP, UDP, Outcome
+from nidsmon.flows.packets import DST, SRC, TCP, UDP, Outcome
 from nidsmon.flows.policy import DNS_IDLE_TIMEOUT, Timer, sender_side, timeout_of, timer_of
 from nidsmon.flows.table import (
     TICK,
@@ -31,6 +31,7 @@ from nidsmon.flows.table import (
     schedule,
     unschedule,
 )
+from nidsmon.flows.traits import is_icmp
 
 MAX_FLOWS = 1 << 20
 _EVENT_CAPACITY = 1 << 13
@@ -120,6 +121,7 @@ def _report(table: FlowTable, flow: Row) -> None:
         emit(table, flow, Event.OPEN)
         flow.reported_packets, flow.reported_last = packets, flow.last
         flow.reported_bytes[SRC], flow.reported_bytes[DST] = flow.bytes[SRC], flow.bytes[DST]
+        flow.long_lookups = flow.longest_label = flow.size_changes = 0
 
 
 @inline
@@ -263,8 +265,14 @@ def _update(table: FlowTable, flow: Row, packet: Row, side: int) -> None:
         tcp.follow_segment(flow, packet, side)
     elif packet.protocol == UDP:
         flow.state = (State.S0 if not flow.packets[DST] else State.SF if flow.packets[SRC] else State.SHR).value
-    elif state.counts_messages and (packet.protocol == ICMP or packet.protocol == ICMPV6):
-        _follow_message(table, flow, packet)
+        flow.longest_label = max(flow.longest_label, packet.longest_label)
+        flow.long_lookups += packet.is_long_lookup
+    elif is_icmp(packet):
+        if side == SRC and not packet.is_continuation:
+            flow.size_changes += flow.packets[SRC] > packet.frames and packet.payload_bytes != flow.latest_size
+            flow.latest_size = packet.payload_bytes
+        if state.counts_messages:
+            _follow_message(table, flow, packet)
     timer = timer_of(flow)
     if timer == Timer.IDLE or timer != flow.timer:
         flow.timer = timer.value

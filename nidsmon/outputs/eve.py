@@ -21,11 +21,7 @@ def alert_event(alert: Alert) -> dict[str, Any]:
         "category": alert.kind,
         "severity": alert.severity,
     }
-    event["nidsmon"]["reasons"] = [
-        {"column": reason.column, "observed": reason.observed, "usual": reason.usual, "share": reason.share}
-        | {"text": str(reason)}
-        for reason in alert.reasons
-    ]
+    event["nidsmon"]["reasons"] = [asdict(reason) for reason in alert.reasons]
     return event
 
 

@@ -8,9 +8,9 @@ from nidsmon.errors import InputError
 if TYPE_CHECKING:
     from nidsmon.schemas.extractor import Extractor
 
-_MODULES = {"flow": "flow", "nsl-kdd": "nsl_kdd"}
+_MODULES = {"flow": "flow", "nsl-kdd": "nsl_kdd", "behavior": "behavior"}
 SCHEMAS = tuple(_MODULES)
-MODEL_SCHEMAS = ("nsl-kdd",)  # Those that a model can be trained on.
+MODEL_SCHEMAS = ("nsl-kdd", "behavior")  # Those that a model can be trained on.
 
 
 def check_schema(name: str, known: tuple[str, ...] = SCHEMAS) -> str:

@@ -7,6 +7,8 @@ from functools import cache
 from importlib import resources
 from typing import Literal
 
+from nidsmon.wording import quantity
+
 
 @dataclass(frozen=True)
 class Column:
@@ -16,10 +18,19 @@ class Column:
     unit: str = ""
     from_packets: Literal["exact", "approximate", "unavailable"] = "exact"
     vocabulary: Sequence[str] = ()
+    allowance: float = 0
+    tolerance: float | None = None
 
     @property
     def is_whole(self) -> bool:
         return self.type in ("count", "flag")
+
+    def in_words(self, value: float | str | None) -> str:
+        if value is None or isinstance(value, str):
+            return value or "missing"
+        if self.type == "flag":
+            return "yes" if value else "no"
+        return f"{value:.0%}" if self.type == "rate" else quantity(value, self.unit)
 
 
 @dataclass(frozen=True)
@@ -28,9 +39,15 @@ class Schema:
     columns: dict[str, Column]
     trailing: Sequence[str] = ()
 
+    @property
+    def extracted(self) -> list[Column]:
+        return [column for column in self.columns.values() if column.from_packets != "unavailable"]
+
 
 @cache
 def load_schema(name: str) -> Schema:
     definition = tomllib.loads(resources.files("nidsmon.features").joinpath(f"{name}.toml").read_text("utf-8"))
     columns = {name: Column(name, **fields) for name, fields in definition.pop("columns").items()}
+    if base := definition.pop("extends", None):
+        columns = {column.name: column for column in load_schema(base).extracted} | columns
     return Schema(name, columns, **definition)

@@ -4,6 +4,7 @@ import numpy as np
 
 from nidsmon.compiled import Array, Row, inline
 from nidsmon.flows.packets import DST, ICMP, ICMPV6, SRC, TCP, UDP
+from nidsmon.flows.traits import is_icmp
 from nidsmon.schemas.columns import load_schema
 
 SERVICES = load_schema("nsl-kdd").columns["service"].vocabulary
@@ -44,7 +45,7 @@ _ICMPV6_SERVICES = _lookup_table(_ICMPV6_NAMES, 1 << 8)
 
 @inline
 def _service_port(flow: Row) -> int:
-    if flow.is_message or (flow.protocol == TCP and flow.port[SRC] == _FTP_DATA_PORT):
+    if is_icmp(flow) or (flow.protocol == TCP and flow.port[SRC] == _FTP_DATA_PORT):
         return flow.port[SRC]
     return flow.port[DST]
 
@@ -63,7 +64,7 @@ def service_code(flow: Row) -> int:
         return _TCP_SERVICES[port]
     if flow.protocol == UDP:
         return _UDP_SERVICES[port]
-    if not flow.is_message:
+    if not is_icmp(flow):
         return _OTHER
     code = _ICMPV6_SERVICES[port] if flow.protocol == ICMPV6 else _ICMP_SERVICES[port]
     no_such_host = flow.icmp_code == (_HOST_UNREACHABLE if flow.protocol == ICMP else _ADDRESS_UNREACHABLE)

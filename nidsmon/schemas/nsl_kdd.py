@@ -4,6 +4,8 @@ The table has no other protocols. Their flows get a record for scoring, as if al
 exported.
 """
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
@@ -13,7 +15,7 @@ from nidsmon.flows.flow import REPORT_INTERVAL, Ending, Event, State
 from nidsmon.flows.packets import DST, ICMP, ICMP_HEADER, ICMPV6, SRC, TCP, UDP
 from nidsmon.flows.policy import Timer
 from nidsmon.flows.tracker import MAX_FLOWS
-from nidsmon.schemas.columns import load_schema
+from nidsmon.schemas.columns import Schema, load_schema
 from nidsmon.schemas.extractor import Extractor, named, reports_among
 from nidsmon.schemas.kdd_services import SERVICES, service_code
 from nidsmon.schemas.kdd_windows import PLACE_FIELDS, REJ_ERROR, SYN_ERROR, Windows, enter, new_windows, revise
@@ -30,33 +32,35 @@ _ERRORS_OF_STATE = np.zeros(len(State), np.uint8)
 _ERRORS_OF_STATE[[State.S0, State.S1, State.S2, State.S3, State.SH]] = SYN_ERROR
 _ERRORS_OF_STATE[[State.REJ, State.RSTO, State.RSTR, State.RSTOS0]] = REJ_ERROR
 
-_EXTRACTED = [column for column in _SCHEMA.columns.values() if column.from_packets != "unavailable"]
-_ROW = record_type(  # Rates are held in hundredths.
-    **PLACE_FIELDS,
-    **{column.name: "i8" for column in _EXTRACTED if column.type == "count"},
-    **{column.name: "u1" for column in _EXTRACTED if column.type != "count"},
-)
+
+def row_type_of(schema: Schema) -> np.dtype[Any]:
+    """Rates are held in hundredths."""
+    counts = {column.name: "i8" for column in schema.extracted if column.type == "count"}
+    others = {column.name: "u1" for column in schema.extracted if column.type != "count"}
+    return record_type(**PLACE_FIELDS, **counts, **others)
 
 
 class SchemaExtractor(Extractor):
     schema = _SCHEMA
-    row_type = _ROW
+    row_type = row_type_of(schema)
     counts_messages = True
 
     def __init__(self) -> None:
         self._windows = new_windows()
-        self._held = np.zeros(MAX_FLOWS, _ROW)  # Each flow's window columns, under its slot, until it ends.
+        self._held = np.zeros(MAX_FLOWS, self.row_type)  # Each flow's window columns, under its slot, until it ends.
 
     def build(self, packets: Array, events: Array) -> tuple[Array, Array]:
         reports = reports_among(events)
-        rows = np.zeros(len(reports), _ROW)
-        _build(self._windows, self._held, events, rows)
+        rows = np.zeros(len(reports), self.row_type)
+        self._fill(events, rows)
         return reports, rows
 
+    def _fill(self, events: Array, rows: Array) -> None:
+        _build(self._windows, self._held, events, rows)
+
     def table(self, rows: Array) -> pa.Table:
-        zeros = pa.array(np.zeros(len(rows), np.int64))
-        columns = dict.fromkeys(_SCHEMA.columns, zeros)
-        for column in _EXTRACTED:
+        columns = dict.fromkeys(self.schema.columns, pa.array(np.zeros(len(rows), np.int64)))
+        for column in self.schema.extracted:
             values = rows[column.name]
             if column.type == "category":
                 columns[column.name] = named(values, _NAMES[column.name])
@@ -94,10 +98,14 @@ def _protocol_code(flow: Row) -> int:
 def _stand_alone(row: Row) -> None:
     row.count = row.srv_count = row.dst_host_count = row.dst_host_srv_count = 1
     row.same_srv_rate = row.dst_host_same_srv_rate = row.dst_host_same_src_port_rate = 100
+    row.diff_srv_rate = row.srv_diff_host_rate = row.dst_host_diff_srv_rate = row.dst_host_srv_diff_host_rate = 0
+    row.serror_rate = row.srv_serror_rate = row.dst_host_serror_rate = row.dst_host_srv_serror_rate = 0
+    row.rerror_rate = row.srv_rerror_rate = row.dst_host_rerror_rate = row.dst_host_srv_rerror_rate = 0
 
 
 @inline
-def _describe(flow: Row, row: Row) -> None:
+def describe(flow: Row, row: Row) -> None:
+    """Fill in the columns that need no window."""
     row.protocol_type, row.service = _protocol_code(flow), service_code(flow)
     if flow.event == Event.OPEN:  # Only what happened since its last report, so that nothing grows with its age.
         row.duration = min(flow.last - flow.reported_last, REPORT_INTERVAL) // SECOND
@@ -114,21 +122,25 @@ def _describe(flow: Row, row: Row) -> None:
     row.logged_in = flow.protocol == TCP and flow.bytes[SRC] > 0 and row.service not in _NO_LOGIN_SERVICES
 
 
+@inline
+def follow(windows: Windows, flow: Row, held: Row) -> None:
+    """Keep the windows up with an event. When the flow settles, its window columns go into `held`."""
+    errors = _ERRORS_OF_STATE[_state_so_far(flow)]
+    if _protocol_code(flow) == _OTHER_PROTOCOL:
+        _stand_alone(held)
+    elif flow.event == Event.SETTLED:
+        enter(windows, flow, errors, held)
+    elif flow.protocol == TCP:
+        revise(windows, held, errors)
+
+
 @kernel
 def _build(windows: Windows, held: Array, events: Array, rows: Array) -> None:
     count = 0
     for number in range(len(events)):
         flow = events[number]
-        is_windowed = _protocol_code(flow) != _OTHER_PROTOCOL
-        errors = _ERRORS_OF_STATE[_state_so_far(flow)]
-        if is_windowed and flow.event == Event.SETTLED:
-            enter(windows, flow, errors, held[flow.slot])
-        elif flow.protocol == TCP:
-            revise(windows, held[flow.slot], errors)
+        follow(windows, flow, held[flow.slot])
         if flow.event >= Event.OPEN:
-            if is_windowed:
-                rows[count] = held[flow.slot]
-            else:
-                _stand_alone(rows[count])
-            _describe(flow, rows[count])
+            rows[count] = held[flow.slot]
+            describe(flow, rows[count])
             count += 1

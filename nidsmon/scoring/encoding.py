@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from nidsmon.schemas.columns import Schema
 
 _UNKNOWN = -1
+_LEAST_SPAN = 10  # In tolerances.
 _LARGEST_EXCESS = 100.0  # In ranges. It keeps the score of an infinite value finite.
 
 
@@ -28,6 +29,7 @@ class Scaling:
     log: bool
     low: float
     high: float
+    tolerance: float | None = None  # As in `features/`. Then the scale is linear, and nothing is below `low`.
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,18 @@ class Encoding:
     columns: list[str]
     scaling: dict[str, Scaling]
     vocabulary: dict[str, list[str]]
-    usual: dict[str, float | str]  # The median or the commonest value, for explanations.
+    usual: dict[str, float | str]  # For explanations: the commonest value, the median, or an upper bound.
 
     def widths(self) -> list[int]:
         return [len(self.vocabulary[name]) if name in self.vocabulary else 1 for name in self.columns]
+
+    def variance_floors(self, default: float) -> Tensor:
+        """For each column, the variance of its scaled error that is put down to chance."""
+        floors = dict.fromkeys(self.columns, default)
+        for name, scale in self.scaling.items():
+            if scale.tolerance:
+                floors[name] = max((scale.high - scale.low) / scale.tolerance, _LEAST_SPAN) ** -2
+        return torch.tensor(list(floors.values()), dtype=torch.float64)
 
     def gather(self, table: pa.Table) -> tuple[Tensor, Tensor]:
         """The numbers, NaN where missing, and each category's place in its vocabulary. One row per column."""
@@ -67,8 +77,10 @@ def fit_encoding(table: pa.Table, schema: Schema) -> Encoding:
             usual[name] = words[seen.field("counts").to_numpy().argmax()]
         else:
             values = table[name].to_numpy()
-            scaling[name] = Scaling(column.type in ("count", "real"), float(values.min()), float(values.max()))
-            usual[name] = float(np.quantile(values, 0.5, method="lower"))
+            low = column.allowance if column.tolerance else float(values.min())
+            is_log = column.type in ("count", "real") and not column.tolerance
+            scaling[name] = Scaling(is_log, low, max(float(values.max()), low), column.tolerance)
+            usual[name] = max(float(np.quantile(values, 0.99 if column.tolerance else 0.5, method="lower")), low)
     return Encoding(list(schema.columns), scaling, vocabulary, usual)
 
 
@@ -76,6 +88,8 @@ class Encoder(nn.Module):
     is_log: Tensor
     low: Tensor
     span: Tensor
+    top: Tensor
+    bottom: Tensor
     number_inputs: Tensor
     category_inputs: Tensor
     column_order: Tensor
@@ -88,7 +102,11 @@ class Encoder(nn.Module):
         self._keep("is_log", torch.tensor([scale.log for scale in encoding.scaling.values()]))
         low, high = self._warp(torch.tensor([[scale.low, scale.high] for scale in encoding.scaling.values()]).T)
         self._keep("low", low)
-        self._keep("span", torch.where(high > low, high - low, 0))
+        least = torch.tensor([_LEAST_SPAN * (scale.tolerance or 0.0) for scale in encoding.scaling.values()])
+        span = (high - low).maximum(least)
+        self._keep("span", torch.where(span > 0, span, 1))
+        self._keep("bottom", torch.where(least > 0, 0, -torch.inf))
+        self._keep("top", (high - low) / self.span)
         self._keep("number_inputs", torch.tensor([first_input[name] for name in encoding.scaling]))
         self._keep("category_inputs", torch.tensor([first_input[name] for name in encoding.vocabulary]))
         self._keep("column_order", torch.tensor([gathered.index(name) for name in encoding.columns]))
@@ -104,8 +122,8 @@ class Encoder(nn.Module):
 
         A missing number and an unknown category lie one whole range outside.
         """
-        scaled = (self._warp(numbers.T) - self.low) / torch.where(self.span > 0, self.span, 1)
-        inside = scaled.nan_to_num(0).clamp(min=0).minimum(self.span.sign())
+        scaled = ((self._warp(numbers.T) - self.low) / self.span).maximum(self.bottom)
+        inside = scaled.nan_to_num(0).clamp(min=0).minimum(self.top)
         outside = (scaled - inside).abs().nan_to_num(1).clamp(max=_LARGEST_EXCESS)
         is_known = (codes.T != _UNKNOWN).to(inside.dtype)
         inputs = inside.new_zeros(len(inside), self.width)

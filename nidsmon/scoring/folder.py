@@ -21,10 +21,11 @@ from nidsmon.scoring.encoding import Encoding, Scaling
 from nidsmon.scoring.engine import choose_device
 from nidsmon.scoring.model import SENSITIVITIES, Level, Model
 from nidsmon.scoring.scorer import Scorer
+from nidsmon.settings import chosen_model
 from nidsmon.storage import StrPath, temporary_beside
 
 FORMAT_VERSION = 1
-DEFAULT_MODEL = "nsl-kdd"
+GENERIC_MODEL = "generic"
 MAX_FILE_BYTES = 256 << 20
 _DESCRIPTION, _WEIGHTS = "model.json", "model.safetensors"
 _PROVENANCE = ("seed", "recipe", "training_data", "losses")
@@ -35,18 +36,32 @@ def bundled_models() -> dict[str, Path]:
     return {folder.name: folder for folder in sorted(folders) if (folder / _DESCRIPTION).is_file()}
 
 
+def default_model() -> Path:
+    """The user's choice, or else the generic one. No folder that merely has its name stands in for it."""
+    name = chosen_model() or GENERIC_MODEL
+    folder = bundled_models().get(name, Path(name))
+    if not folder.is_dir():
+        raise InputError(f"the default model {name} is gone; run `nidsmon models --default {GENERIC_MODEL}`")
+    return folder
+
+
+def find_model(model: StrPath) -> Path:
+    folder = Path(model)
+    if not (folder / _DESCRIPTION).exists():  # A folder of data may well share a bundled model's name.
+        folder = bundled_models().get(str(model), folder)
+    if not folder.is_dir():
+        raise InputError(f"{model} is neither a model folder nor a bundled model ({', '.join(bundled_models())})")
+    return folder
+
+
 def load_model(model: StrPath | Model | None = None, device: str = "auto", sensitivity: str = "normal") -> Model:
     """Load a model folder, or a model by name. A model that is already loaded stays on its device."""
     if sensitivity not in SENSITIVITIES:
         raise InputError(f"the sensitivity must be one of {', '.join(SENSITIVITIES)}, not {sensitivity!r}")
     if isinstance(model, Model):
         return model if sensitivity == "normal" else replace(model, sensitivity=sensitivity)
-    chosen_device, model = choose_device(device), model or DEFAULT_MODEL
-    folder = Path(model)
-    if not (folder / _DESCRIPTION).exists():  # A folder of data may well share a bundled model's name.
-        folder = bundled_models().get(str(model), folder)
-    if not folder.is_dir():
-        raise InputError(f"{model} is neither a model folder nor a bundled model ({', '.join(bundled_models())})")
+    chosen_device, model = choose_device(device), model or default_model()
+    folder = find_model(model)
     try:
         loaded = _read(folder)
     except KeyError as error:

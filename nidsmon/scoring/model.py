@@ -8,18 +8,17 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
-from nidsmon.schemas.columns import Schema
+from nidsmon.schemas.columns import Column, Schema
 from nidsmon.schemas.tables import conform
 from nidsmon.scoring.encoding import Encoding
 from nidsmon.scoring.engine import run_in_blocks
 from nidsmon.scoring.scorer import Scorer
-from nidsmon.wording import size
 
 if TYPE_CHECKING:
     import pandas as pd
 
 SENSITIVITIES = {"low": 0.25, "normal": 1.0, "high": 2.0}  # Multiples of the usual false-alarm rate.
-_MOST_REASONS = 3
+_MOST_REASONS, _LEAST_SHARE = 3, 0.05
 
 
 @dataclass(frozen=True)
@@ -27,25 +26,13 @@ class Reason:
     """A column that drove a row's score."""
 
     column: str
-    meaning: str
     observed: float | str | None
     usual: float | str
     share: float
-    type: str
-    unit: str
+    text: str
 
     def __str__(self) -> str:
-        return f"{self.meaning}: {self._in_words(self.observed)} (usually {self._in_words(self.usual)})"
-
-    def _in_words(self, value: float | str | None) -> str:
-        if value is None or isinstance(value, str):
-            return value or "missing"
-        if self.type == "flag":
-            return "yes" if value else "no"
-        if self.type == "rate":
-            return f"{value:.0%}"
-        number = f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
-        return {"bytes": size(value), "s": f"{number} s"}.get(self.unit, number)
+        return self.text
 
 
 @dataclass(frozen=True)
@@ -105,12 +92,21 @@ class Model:
         return [self._strongest(row, row_shares) for row, row_shares in zip(rows, shares, strict=True)]
 
     def _strongest(self, row: dict[str, Any], shares: list[float]) -> list[Reason]:
-        reasons = []
-        for (name, value), share in zip(row.items(), shares, strict=True):
-            column, usual = self.schema.columns[name], self.encoding.usual[name]
-            reasons.append(Reason(name, column.meaning, value, usual, round(share, 3), column.type, column.unit))
         # A column at its usual value can carry error too, but it tells a reader nothing.
-        return sorted(reasons, key=lambda reason: (reason.observed == reason.usual, -reason.share))[:_MOST_REASONS]
+        ranked = sorted(
+            zip(row, shares, strict=True), key=lambda part: (self._is_usual(part[0], row[part[0]]), -part[1])
+        )
+        chosen = ranked[:1] + [part for part in ranked[1:_MOST_REASONS] if part[1] >= _LEAST_SHARE]
+        return [self._reason(self.schema.columns[name], row[name], share) for name, share in chosen]
+
+    def _is_usual(self, name: str, value: Any) -> bool:
+        usual = self.encoding.usual[name]
+        return value is not None and (value <= usual if self.schema.columns[name].tolerance else value == usual)
+
+    def _reason(self, column: Column, observed: float | str | None, share: float) -> Reason:
+        usual, bound = self.encoding.usual[column.name], "up to " if column.tolerance else ""
+        text = f"{column.meaning}: {column.in_words(observed)} (usually {bound}{column.in_words(usual)})"
+        return Reason(column.name, observed, usual, round(share, 3), text)
 
     def _conformed(self, rows: "pd.DataFrame") -> pa.Table:
         return conform(pa.Table.from_pandas(rows, preserve_index=False), self.schema)

@@ -23,7 +23,7 @@ class Scorer(nn.Module):
         self._widths = encoding.widths()
         self.register_buffer("residual_mean", torch.zeros(self.encoder.width))
         self.register_buffer("whitening", torch.eye(self.encoder.width))
-        self.register_buffer("excess_weight", torch.ones(()))
+        self.register_buffer("excess_weight", torch.ones(len(self._widths)))
 
     def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
         by_input, by_column = self._errors(numbers, codes)
@@ -37,12 +37,14 @@ class Scorer(nn.Module):
     def residuals(self, inputs: Tensor) -> Tensor:
         return inputs - self.network(inputs)
 
-    def fit_whitening(self, mean: Tensor, covariance: Tensor, variance_floor: float) -> None:
+    def fit_whitening(self, mean: Tensor, covariance: Tensor, floors: Tensor) -> None:
         """Symmetric whitening, which keeps each whitened error closest to its own input."""
-        variances, directions = torch.linalg.eigh(covariance)
+        variances, directions = torch.linalg.eigh(
+            covariance.cpu() + floors.repeat_interleave(torch.tensor(self._widths)).diag()
+        )
         self.residual_mean.copy_(mean)
-        self.whitening.copy_(directions * (variances + variance_floor).rsqrt() @ directions.T)
-        self.excess_weight.fill_(1 / variance_floor)
+        self.whitening.copy_(directions * variances.rsqrt() @ directions.T)
+        self.excess_weight.copy_(1 / floors)
 
     def _errors(self, numbers: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
         inputs, outside = self.encoder(numbers, codes)

@@ -35,9 +35,12 @@ class Recipe:
     kl_weight: float = 0.005
     variance_floor: float = 1e-4
     false_alarm_rate: float = 0.05
+    least_error: float = 0  # A floor under the threshold, as a sum of squared whitened errors.
 
 
 RECIPES = {"tuned": Recipe()}
+# Networks differ far more than a table's rows do, so a wire column's error counts for less.
+TRAFFIC_RECIPE = Recipe("traffic", kl_weight=0.02, variance_floor=0.25, false_alarm_rate=0.01, least_error=14)
 
 
 def fit(
@@ -59,10 +62,10 @@ def fit(
         torch.manual_seed(seed)
         scorer = Scorer(encoding, ARCHITECTURES[architecture](sum(encoding.widths()))).to(device)
         losses = _descend(scorer, gathered, recipe, progress)
-    _whiten(scorer.eval(), gathered, recipe.variance_floor)
     provenance = {"seed": seed, "recipe": asdict(recipe), "training_data": [], "losses": losses}
-    model = Model(architecture, schema, architecture, encoding, scorer, {}, provenance)
-    model.levels = choose_levels(model.scores(rows), recipe.false_alarm_rate)
+    model = Model(architecture, schema, architecture, encoding, scorer.eval(), {}, provenance)
+    whiten(model, rows, recipe)
+    calibrate(model, model.scores(rows), recipe)
     return model
 
 
@@ -94,8 +97,9 @@ def _descend(scorer: Scorer, gathered: Sequence[Tensor], recipe: Recipe, progres
 
 
 @torch.no_grad()
-def _whiten(scorer: Scorer, gathered: Sequence[Tensor], variance_floor: float) -> None:
-    count = gathered[0].shape[1]
+def whiten(model: Model, rows: pa.Table, recipe: Recipe) -> None:
+    scorer, count, floors = model.scorer, len(rows), model.encoding.variance_floors(recipe.variance_floor)
+    gathered = [part.to(model.device) for part in model.encoding.gather(rows)]
     total = torch.zeros_like(scorer.residual_mean, dtype=torch.float64)
     products = torch.zeros_like(scorer.whitening, dtype=torch.float64)
     for block in torch.arange(count).split(_WHITENING_BLOCK):
@@ -103,13 +107,15 @@ def _whiten(scorer: Scorer, gathered: Sequence[Tensor], variance_floor: float) -
         total += residuals.sum(0)
         products += residuals.T @ residuals
     mean = total / count
-    scorer.fit_whitening(mean, products / count - mean.outer(mean), variance_floor)
+    scorer.fit_whitening(mean, products / count - mean.outer(mean), floors)
 
 
-def choose_levels(scores: NDArray[np.float64], false_alarm_rate: float) -> dict[str, Level]:
-    """A threshold for each sensitivity, from the scores of ordinary rows."""
-    thresholds = {name: _threshold(scores, 1 - factor * false_alarm_rate) for name, factor in SENSITIVITIES.items()}
-    return {name: Level(at, round(float((scores > at).mean()), 5)) for name, at in thresholds.items()}
+def calibrate(model: Model, scores: NDArray[np.float64], recipe: Recipe) -> None:
+    """Set a threshold for each sensitivity from the scores of ordinary rows or flows. No rate is put at 0."""
+    for name, factor in SENSITIVITIES.items():
+        least = recipe.least_error / model.scorer.encoder.width / math.sqrt(factor)
+        threshold = max(_threshold(scores, 1 - factor * recipe.false_alarm_rate), least)
+        model.levels[name] = Level(threshold, round(max(int((scores > threshold).sum()), 1) / len(scores), 5))
 
 
 def _threshold(scores: NDArray[np.float64], quantile: float) -> float:
@@ -119,6 +125,6 @@ def _threshold(scores: NDArray[np.float64], quantile: float) -> float:
     return float((at + higher.min()) / 2 if len(higher) else 2 * at + np.finfo(np.float32).eps)
 
 
-def describe_source(path: Path, normal_rows: int) -> dict[str, Any]:
+def describe_source(path: Path) -> dict[str, Any]:
     with path.open("rb") as stream:
-        return {"file": path.name, "sha256": hashlib.file_digest(stream, "sha256").hexdigest(), "rows": normal_rows}
+        return {"file": path.name, "sha256": hashlib.file_digest(stream, "sha256").hexdigest()}

@@ -31,7 +31,10 @@ def read_rows(paths: Sequence[Path], schema: Schema, needs_labels: bool) -> Rows
 
 def _read_one(path: Path, schema: Schema, needs_labels: bool) -> Rows:
     table = pa.concat_tables(read_table(path, schema), promote_options="permissive")
-    labels = attack_labels(table, schema)
+    try:
+        labels = attack_labels(table, schema)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
     if labels is None:
         if needs_labels:
             raise InputError(f"{path} has no label column")
