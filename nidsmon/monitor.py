@@ -20,6 +20,7 @@ from nidsmon.outputs.json_files import appending_lines, check_json_output, summa
 from nidsmon.outputs.tables import check_table_output, table_writer
 from nidsmon.pipeline import Pipeline
 from nidsmon.schemas.flow import flow_table
+from nidsmon.scoring.engine import sparing_a_core
 from nidsmon.scoring.model import Model
 from nidsmon.storage import check_outputs
 
@@ -64,7 +65,7 @@ class Monitor:
         self.source.stop()
 
     def findings(self) -> Generator[Findings, None, None]:
-        with ExitStack() as files:
+        with sparing_a_core(), ExitStack() as files:
             sinks = self._open_sinks(files)
             for records in files.enter_context(closing(self.pipeline.records())):
                 did_fit = not self.detector.verdicts.misfit

@@ -45,7 +45,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         with open_private(path, "wb") as stream:
             yield stream
         return
-    path = path.resolve()
+    path = path.resolve() if path.is_symlink() else path
     temporary = temporary_beside(path)
     stream = open_private(temporary, "xb")
     try:

@@ -48,7 +48,7 @@ def isolation_forest(lesson: Lesson) -> Scores:
         one_hot = [row.numpy()[:, None] == np.arange(size) for row, size in zip(codes, sizes, strict=True)]
         return np.hstack([numbers.log1p().numpy().T, *one_hot])
 
-    forest = IsolationForest(max_samples=4096, random_state=0).fit(inputs(lesson.rows))
+    forest = IsolationForest(max_samples=min(len(lesson.rows), 4096), random_state=0).fit(inputs(lesson.rows))
     return _spread_like_vae(lambda table: -forest.score_samples(inputs(table)), lesson)
 
 

@@ -110,8 +110,8 @@ def generic_trials(data: Path, folds: int, with_benchmark: bool) -> Iterator[Tri
     yield Trial("labelled/dns-tunnel", lesson, read(labelled / "dns-tunnel"), is_harmless=True)
     yield from _lab_trials(lesson)
     yield from _public_attack_trials(lesson, captures)
-    episodes = westermo_episodes(labelled / "westermo" / "events.txt")
-    yield Trial("labelled/westermo", lesson, read(next((labelled / "westermo").glob("*.pcap.gz"))), episodes)
+    westermo = labelled / "westermo" / "right.pcap.gz"
+    yield Trial("labelled/westermo", lesson, read(westermo), westermo_episodes(westermo))
     for name in ("darpa98", "modbus"):
         yield Trial(f"labelled/{name}", lesson, read(next((labelled / name).glob("*.pcap.gz"))))
 

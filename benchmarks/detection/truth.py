@@ -23,6 +23,7 @@ PUBLIC_ATTACKS = {
     "slips_beacon_jitter": "beacon",
 }
 _WESTERMO_ATTACKER, _WESTERMO_CLOCK_LEAD = "198.18.134.99", 3600
+_FEWEST_FLOWS = 10
 _WESTERMO_KINDS = {"PORTSCAN1": "fast-scan", "PORTSCAN2": "fast-scan", "SSH": "ssh-guessing"}
 
 
@@ -56,7 +57,10 @@ def public_episode(capture: Path) -> Episode:
     return Episode(kind, str(packets.sum().idxmax()))
 
 
-def westermo_episodes(events: Path) -> list[Episode]:
+def westermo_episodes(capture: Path) -> list[Episode]:
+    """Those that passed the recorded link. Most aim at devices elsewhere, and leave two flows or fewer in it."""
+    flows, events = nidsmon.extract(capture), capture.with_name("events.txt")
+    attempts = flows["start"][flows["src_ip"] == _WESTERMO_ATTACKER]
     starts, episodes = {}, []
     for time, name, edge in re.findall(r"^\[([\d.]+) .*\[BAD-(\w+)-(START|END)\]", events.read_text(), re.MULTILINE):
         if edge == "START":
@@ -64,4 +68,4 @@ def westermo_episodes(events: Path) -> list[Episode]:
         elif name in _WESTERMO_KINDS:
             end = float(time) - _WESTERMO_CLOCK_LEAD
             episodes.append(Episode(_WESTERMO_KINDS[name], _WESTERMO_ATTACKER, starts[name], end))
-    return episodes
+    return [episode for episode in episodes if attempts.between(episode.start, episode.end).sum() >= _FEWEST_FLOWS]

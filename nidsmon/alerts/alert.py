@@ -1,7 +1,6 @@
 """What people and programs are told about an incident."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from nidsmon.scoring.model import Reason
 
@@ -10,7 +9,7 @@ SEVERITIES = {1: "high", 2: "medium", 3: "low"}  # Numbered as in Suricata.
 
 @dataclass(frozen=True)
 class Example:
-    """One flow of an incident, and the record that the reasons explain."""
+    """The flow of an incident that its reasons explain."""
 
     src_ip: str
     src_port: int
@@ -18,7 +17,6 @@ class Example:
     dst_port: int
     protocol: str
     community_id: str
-    record: dict[str, Any]
 
 
 @dataclass(frozen=True)

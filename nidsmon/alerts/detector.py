@@ -70,7 +70,7 @@ class Detector:
         if not incidents:
             return []
         table = self._extractor.table(concatenate([incident.row for incident in incidents]))
-        examples = zip(incidents, table.to_pylist(), self.model.reasons(table), strict=True)
+        examples = zip(incidents, self.model.reasons(table), strict=True)
         return [new_alert(*example, self.model.threshold, records.clock) for example in examples]
 
     def _admit(self, slot: int, alert: Alert, findings: Findings) -> None:

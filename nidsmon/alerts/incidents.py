@@ -44,7 +44,7 @@ from nidsmon.flows.hosts import (
 )
 from nidsmon.flows.packets import DST, SRC
 from nidsmon.flows.tracker import MAX_FLOWS
-from nidsmon.flows.traits import address_key, is_probe
+from nidsmon.flows.traits import address_key, is_probe, turn_if_unasked
 from nidsmon.schemas.kdd_services import service_key
 
 MAX_CANDIDATES = 1 << 16
@@ -65,12 +65,11 @@ END_OF_TIME = 2**63 - 1
 class Rule:
     """What it takes to open an incident. Scores are in multiples of the threshold.
 
-    A flow weighs 1 for each doubling of its score beyond `weightless`, up to `heaviest`. At `extreme` it suffices.
+    A flow weighs 1 for each doubling of its score beyond `weightless`, and at `extreme` it suffices alone.
     """
 
     weightless: float = 2
-    heaviest: float = 3
-    extreme: float = 30
+    extreme: float = 16
     source_level: float = 8
     source_half_life: float = 600 * SECOND
     target_level: float = 50
@@ -113,7 +112,7 @@ class Incidents:
         self._book = _Book(candidates, incidents, empty_heads(1), members, new_hosts(_MAX_SEEN), state)
 
     def gather(self, flows: Array, rows: Array, ratios: Array, clock: int) -> Iterator[tuple[Notice, int]]:
-        """Take in anomalous records, then let time pass up to `clock`.
+        """Take in copies of anomalous records, then let time pass up to `clock`.
 
         Yields the slot of each incident that opens or closes, which is valid until the next is asked for.
         """
@@ -162,7 +161,7 @@ def _half_life(book: _Book, side: int) -> float:
 def _weight(state: Row, ratio: float) -> float:
     if ratio >= state.extreme:
         return 2 * state.source_level  # What it weighed before may have faded.
-    return min(max(math.log2(ratio / state.weightless), 0), state.heaviest)
+    return max(math.log2(ratio / state.weightless), 0)
 
 
 @inline
@@ -286,6 +285,7 @@ def _gather(book: _Book, flows: Array, rows: Array, ratios: Array, start: int, c
         notice, slot = _advance(book, flows[number].clock if number < len(flows) else clock)
         if notice != Notice.NOTHING or number == len(flows):
             return number, notice.value, slot
+        turn_if_unasked(flows[number])
         ratio = ratios[number]
         clue = Clue(flows[number], rows[number], ratio, _weight(state, ratio))
         if not _join_incident(book, clue):

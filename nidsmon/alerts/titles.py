@@ -1,44 +1,38 @@
 """What an incident looks like, in plain words. These rules describe; only scores raise an alert."""
 
 from nidsmon.alerts.alert import Example, Totals
-from nidsmon.flows.traits import LOGIN_PORTS
 from nidsmon.wording import counted, duration, size
 
-_WEB_PORTS = (80, 443, 8000, 8080, 8443)
+_KIND_OF_COLUMN = {
+    "ports_probed": "port-scan",
+    "hosts_probed": "sweep",
+    "hosts_failed": "sweep",
+    "repeats": "flood",
+    "unanswered_rate": "flood",
+    "steady_repeats": "beacon",
+    "logins": "password-guessing",
+    "logins_hour": "password-guessing",
+    "stalled": "slow-http",
+    "ping_bytes": "icmp-tunnel",
+    "ping_sizes": "icmp-tunnel",
+    "uploaded": "upload",
+    "dns_label_length": "dns-tunnel",
+    "long_lookups": "dns-tunnel",
+}
 _SEVERAL = 4
-_MANY_CONNECTIONS = 20
 _FLOOD_PACKETS, _FLOOD_PACKETS_PER_SECOND = 200, 50
-_PROBE_BYTES = 100  # A probe carries little or nothing.
-_UPLOAD_BYTES = 5 * 10**6
+_PROBE_BYTES, _PING_BYTES = 32, 64  # A probe carries little or nothing.
 
 
-def classify(totals: Totals, example: Example, is_probe: bool, is_crowd: bool) -> str:
-    record, port = example.record, example.dst_port
+def classify(totals: Totals, example: Example, is_probe: bool, column: str) -> str:
+    """By the shape of the flows where that is plain, and else by the `column` that drove the score."""
     is_fast = totals.packets_sent >= max(_FLOOD_PACKETS, _FLOOD_PACKETS_PER_SECOND * (totals.last - totals.first))
-    is_light = totals.bytes_sent <= _PROBE_BYTES * totals.packets_sent
-    if is_crowd:
+    is_light = totals.bytes_sent <= (_PING_BYTES if example.protocol == "icmp" else _PROBE_BYTES) * totals.packets_sent
+    if totals.sources > 1:
         return "flood" if is_fast else "unusual"
-    if record.get("long_lookups", 0) >= _SEVERAL:
-        return "dns-tunnel"
-    if is_light and (is_probe or example.protocol == "icmp"):
-        if totals.ports >= max(_SEVERAL, totals.targets):
-            return "port-scan"
-        if totals.targets >= _SEVERAL:
-            return "sweep"
-    if is_fast and (is_probe or example.protocol == "icmp"):
-        return "flood"
-    if example.protocol == "icmp":
-        return "unusual" if is_light else "icmp-tunnel"
-    if totals.bytes_sent >= max(_UPLOAD_BYTES, _SEVERAL * totals.bytes_received):
-        return "upload"
-    if example.protocol == "tcp" and not is_probe and totals.flows >= _SEVERAL * totals.targets:
-        if port in LOGIN_PORTS:
-            return "password-guessing"
-        if port in _WEB_PORTS and totals.flows >= _MANY_CONNECTIONS and totals.bytes_received < totals.bytes_sent:
-            return "slow-http"
-        if record.get("steady_repeats", 0) >= _SEVERAL:
-            return "beacon"
-    return "unusual"
+    if is_probe and is_light and max(totals.ports, totals.targets) >= _SEVERAL:
+        return "port-scan" if totals.ports >= _SEVERAL else "sweep"
+    return "flood" if is_probe and is_fast else _KIND_OF_COLUMN.get(column, "unusual")
 
 
 def title(kind: str, totals: Totals, example: Example, target: str | None, port: int | None) -> str:
@@ -48,7 +42,7 @@ def title(kind: str, totals: Totals, example: Example, target: str | None, port:
     span = f"in {duration(totals.last - totals.first)}"
     connections, sent = counted(totals.flows, "connection"), size(totals.bytes_sent)
     crowd = f" from {counted(totals.sources, 'source')}" if totals.sources > 1 else ""
-    flood = "SYN" if example.protocol == "tcp" and not totals.bytes_sent else example.protocol.upper()
+    flood = "SYN" if example.protocol == "tcp" and totals.bytes_sent < totals.packets_sent else example.protocol.upper()
     return {
         "port-scan": f"looks like a port scan: {counted(totals.ports, 'port')} on {where} {span}{_failures(totals)}",
         "sweep": f"looks like a sweep: {place} {span}{_failures(totals)}",

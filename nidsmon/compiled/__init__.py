@@ -27,6 +27,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Array = NDArray[Any]
 Row = Any  # One element of a record array, passed by reference.
 
+COMPILING = "Compiling the packet engine. This happens once, and takes about 20 seconds."
 NONE = -1  # No slot, no index.
 
 _KERNEL_PACKAGES = ("compiled", "capture", "flows", "schemas", "alerts", "features")
@@ -86,7 +87,7 @@ class _CompilationNotice(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
         if not self.given and started.data["dispatcher"].py_func.__module__.startswith("nidsmon."):
             self.given = True
-            log.info("Compiling the packet engine. This happens once, and takes about half a minute.")
+            log.info(COMPILING)
 
     def on_end(self, ended: Any) -> None:
         pass

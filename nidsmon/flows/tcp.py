@@ -63,13 +63,14 @@ def _swap(pair: Array) -> None:
 
 
 @inline
-def _turn_round(flow: Row) -> None:
+def swap_ends(flow: Row) -> None:
     for wide in (flow.high, flow.low, flow.packets, flow.ip_bytes, flow.bytes, flow.sequence_extent):
         _swap(wide)
     _swap(flow.port)
     _swap(flow.vlan)
     _swap(flow.sequence_base)
-    flow.phase[SRC], flow.phase[DST] = Phase.SILENT.value, Phase.ESTABLISHED.value
+    _swap(flow.reported_bytes)
+    _swap(flow.phase)
 
 
 @inline
@@ -82,7 +83,8 @@ def settle_direction(flow: Row, packet: Row, side: int) -> int:
         return side
     if packet.tcp_flags & (SYN if side == SRC else RST):
         return side
-    _turn_round(flow)
+    swap_ends(flow)
+    flow.phase[DST] = Phase.ESTABLISHED.value
     return 1 - side
 
 

@@ -3,10 +3,8 @@
 from nidsmon.compiled import Row, inline
 from nidsmon.compiled.links import mix
 from nidsmon.flows.packets import DST, ICMP, ICMPV6, SRC, TCP
-from nidsmon.flows.tcp import Phase
+from nidsmon.flows.tcp import Phase, swap_ends
 
-# Not mail or databases: their ordinary clients log in all the time.
-LOGIN_PORTS = (21, 22, 23, 513, 2222, 3389, 5900)
 _ECHO_REQUEST, _ECHO_REQUEST_V6 = 8, 128
 _PRIVATE_IPV4 = ((0x0A, 24), (0xAC1, 20), (0xC0A8, 16), (0xA9FE, 16), (0x191, 22), (0x7F, 24))  # Prefix, host bits.
 
@@ -15,6 +13,13 @@ _PRIVATE_IPV4 = ((0x0A, 24), (0xAC1, 20), (0xC0A8, 16), (0xA9FE, 16), (0x191, 22
 def address_key(flow: Row, side: int) -> int:
     """A fingerprint that is the same in every run."""
     return mix(mix(0, flow.high[side]), flow.low[side])
+
+
+@inline
+def turn_if_unasked(flow: Row) -> None:
+    """Make the sender the source of replies that nobody asked for, as in a reflected flood. For copies of a flow."""
+    if flow.packets[SRC] == 0:
+        swap_ends(flow)
 
 
 @inline

@@ -11,7 +11,6 @@ from nidsmon.flows.flow import REPORT_INTERVAL, SETTLE_DELAY, Ending, Event
 from nidsmon.flows.packets import DST, SRC, TCP, UDP
 from nidsmon.flows.policy import Timer
 from nidsmon.flows.traits import (
-    LOGIN_PORTS,
     address_key,
     has_failed,
     is_icmp,
@@ -19,6 +18,7 @@ from nidsmon.flows.traits import (
     is_ping,
     is_probe,
     is_to_group,
+    turn_if_unasked,
 )
 from nidsmon.schemas import nsl_kdd
 from nidsmon.schemas.columns import load_schema
@@ -42,6 +42,7 @@ _UPLOADED = fading(10 * _MINUTE)
 _LONG_LOOKUPS = fading(10 * _MINUTE)
 
 _FIRST_TRACEROUTE_PORT, _LAST_TRACEROUTE_PORT = 33434, 33534
+_LOGIN_PORTS = (21, 22, 23, 513, 2222, 3389, 5900)  # Not mail or databases: their clients log in all the time.
 _SHORT_LOGIN_BYTES = 16_000  # A key exchange and a few prompts.
 _PING_HEADERS = 28
 _SHORTEST_STEADY_GAP, _STEADY_SPREAD = SECOND, 0.25
@@ -81,11 +82,11 @@ def _count_probes(counters: Counters, flow: Row, row: Row) -> None:
     if not is_probe(flow) or flow.one_way or is_to_group(flow) or _is_traceroute(flow):
         return
     source, target, service = address_key(flow, SRC), address_key(flow, DST), service_key(flow)
-    row.ports_probed = add_distinct(counters, _PORTS_PROBED, _pair_key(flow), flow.clock, service)
-    row.hosts_probed = add_distinct(counters, _HOSTS_PROBED, mix(source, service), flow.clock, target)
+    row.ports_probed = add_distinct(counters, _PORTS_PROBED, _pair_key(flow), flow.opened, service)
+    row.hosts_probed = add_distinct(counters, _HOSTS_PROBED, mix(source, service), flow.opened, target)
     if has_failed(flow):
-        row.hosts_failed = add_distinct(counters, _HOSTS_FAILED, mix(source, service), flow.clock, target)
-        row.target_failures = add(counters, _TARGET_FAILURES, target, flow.clock, 1.0)
+        row.hosts_failed = add_distinct(counters, _HOSTS_FAILED, mix(source, service), flow.opened, target)
+        row.target_failures = add(counters, _TARGET_FAILURES, target, flow.opened, 1.0)
 
 
 @inline
@@ -94,26 +95,30 @@ def _count_sessions(counters: Counters, flow: Row, row: Row) -> None:
     if flow.protocol != TCP or flow.packets[DST] == 0 or not flow.confirmed:
         return
     key = mix(_pair_key(flow), service_key(flow))
-    row.repeats = add(counters, _REPEATS, key, flow.clock, 1.0)
-    if flow.port[DST] in LOGIN_PORTS and flow.bytes[SRC] and flow.bytes[SRC] + flow.bytes[DST] <= _SHORT_LOGIN_BYTES:
-        row.logins = add(counters, _LOGINS, key, flow.clock, 1.0)
-        row.logins_hour = add(counters, _LOGINS_HOUR, key, flow.clock, 1.0)
+    row.repeats = add(counters, _REPEATS, key, flow.opened, 1.0)
+    if flow.port[DST] in _LOGIN_PORTS and flow.bytes[SRC] and flow.bytes[SRC] + flow.bytes[DST] <= _SHORT_LOGIN_BYTES:
+        row.logins = add(counters, _LOGINS, key, flow.opened, 1.0)
+        row.logins_hour = add(counters, _LOGINS_HOUR, key, flow.opened, 1.0)
     if flow.began_with_syn and flow.bytes[DST] == 0 and flow.timer == Timer.IDLE and flow.ending == Ending.NOT_YET:
-        row.stalled = add(counters, _STALLED, key, flow.clock, 1.0)
+        row.stalled = add(counters, _STALLED, key, flow.opened, 1.0)
     gap, earlier_gap = gaps(counters, _STEADY_REPEATS, key, flow.opened)
     if gap >= _SHORTEST_STEADY_GAP and abs(gap - earlier_gap) <= _STEADY_SPREAD * gap:
-        row.steady_repeats = add(counters, _STEADY_REPEATS, key, flow.clock, 1.0)
+        row.steady_repeats = add(counters, _STEADY_REPEATS, key, flow.opened, 1.0)
+
+
+@inline
+def _bound_totals(flow: Row, row: Row) -> None:
+    if flow.event == Event.ENDED:
+        length = max(flow.last - flow.start, 1)
+        share = min(REPORT_INTERVAL / length, 1)
+        row.duration = min(length, REPORT_INTERVAL) // SECOND
+        row.src_bytes, row.dst_bytes = round(flow.bytes[SRC] * share), round(flow.bytes[DST] * share)
 
 
 @inline
 def _measure_volumes(counters: Counters, flow: Row, row: Row) -> None:
     sent, received = flow.bytes[SRC] - flow.reported_bytes[SRC], flow.bytes[DST] - flow.reported_bytes[DST]
     packets = flow.packets[SRC] + flow.packets[DST] - flow.reported_packets
-    if flow.event == Event.ENDED:
-        length = max(flow.last - flow.start, 1)
-        share = min(REPORT_INTERVAL / length, 1)
-        row.duration = min(length, REPORT_INTERVAL) // SECOND
-        row.src_bytes, row.dst_bytes = round(flow.bytes[SRC] * share), round(flow.bytes[DST] * share)
     is_one_way = flow.packets[DST] == 0 and not flow.one_way and not is_to_group(flow) and is_probe(flow)
     span = max(flow.last - flow.reported_last, SETTLE_DELAY)
     row.unanswered_rate = packets * SECOND // span if is_one_way else 0
@@ -139,11 +144,14 @@ def _build(windows: Windows, counters: Counters, held: Array, events: Array, row
         flow.is_message = is_icmp(flow)  # It enters NSL-KDD's windows as its first message would.
         nsl_kdd.follow(windows, flow, own)
         if flow.event == Event.SETTLED:
+            turn_if_unasked(flow)
             _count_probes(counters, flow, own)
             _count_sessions(counters, flow, own)
         elif flow.event >= Event.OPEN:
             rows[count] = own
             nsl_kdd.describe(flow, rows[count])
+            _bound_totals(flow, rows[count])
+            turn_if_unasked(flow)
             _measure_volumes(counters, flow, rows[count])
             _measure_contents(counters, flow, rows[count])
             count += 1

@@ -1,6 +1,7 @@
 """Batched inference on the CPU or a GPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -20,6 +21,17 @@ def choose_device(name: str) -> torch.device:
         cause = "no CUDA GPU was found" if torch.version.cuda else "this build of PyTorch has no CUDA support"
         raise InputError(f"cannot use the device cuda: {cause}; use --device cpu")
     return torch.device("cuda" if has_gpu else "cpu")
+
+
+@contextmanager
+def sparing_a_core() -> Iterator[None]:
+    """For extraction. Torch's threads wait for each other, so one that has to share a core holds up them all."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(threads - 1, 1))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @torch.inference_mode()

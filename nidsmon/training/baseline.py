@@ -15,7 +15,7 @@ from nidsmon.alerts.mutes import Mute
 from nidsmon.capture.frames import SECOND
 from nidsmon.compiled import Array
 from nidsmon.errors import InputError
-from nidsmon.flows.packets import DST, IPV4_PREFIX, SRC
+from nidsmon.flows.packets import IPV4_PREFIX
 from nidsmon.schemas.columns import Schema, load_schema
 from nidsmon.scoring.model import Model
 from nidsmon.training.fit import TRAFFIC_RECIPE, Progress, calibrate, fit
@@ -85,19 +85,21 @@ def _belongs(flows: Array, alerts: Sequence[Alert]) -> Array:
     for alert in alerts:
         first, last = alert.totals.first * SECOND - _LEAD_UP, (alert.totals.last + 1) * SECOND
         is_within = (flows["last"] >= first) & (flows["start"] <= last)
-        for side, address in ((SRC, alert.source), (DST, alert.target)):
-            if address:
-                high, low = _halves(address)
-                is_within &= (flows["high"][:, side] == high) & (flows["low"][:, side] == low)
+        is_source, is_target = _is_at(flows, alert.source), _is_at(flows, alert.target)
+        is_within &= (is_source & is_target[:, ::-1]).any(1)  # Either way round: a reflected flood's flows are turned.
         if alert.port is not None:
             is_within &= (flows["port"] == alert.port).any(1)
         belongs |= is_within
     return belongs
 
 
-def _halves(address: str) -> Array:
+def _is_at(flows: Array, address: str | None) -> Array:
+    """For each end of each flow. No address stands for any."""
+    if address is None:
+        return np.ones(flows["low"].shape, bool)
     parsed = ip_address(address)
-    return np.frombuffer((parsed if parsed.version == 6 else IPv6Address(IPV4_PREFIX | int(parsed))).packed, ">i8")
+    high, low = np.frombuffer((parsed if parsed.version == 6 else IPv6Address(IPV4_PREFIX | int(parsed))).packed, ">i8")
+    return (flows["high"] == high) & (flows["low"] == low)
 
 
 def _with_rare_rows_repeated(table: pa.Table, schema: Schema) -> pa.Table:

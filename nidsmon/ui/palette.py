@@ -2,7 +2,7 @@
 
 SEVERITY_STYLES = {1: "bold red", 2: "bold yellow", 3: "cyan"}
 ANOMALOUS = "red"
-ORDINARY = "green"
+HIGHEST = "magenta"
 ACCENT = "cyan"
 THRESHOLD = "yellow"
 FAINT = "dim"
