@@ -81,8 +81,8 @@ def _baseline_lesson(records: Records) -> Lesson:
 
 
 def _lab_trials(lesson: Lesson) -> Iterator[Trial]:
-    attacks = LAB / "site3-attacks.pcap.gz"
-    yield Trial("lab, harmless twins", lesson, read(LAB / "site3-ordinary-b.pcap.gz"), is_harmless=True)
+    attacks = LAB / "site5-attacks.pcap.gz"
+    yield Trial("lab, harmless twins", lesson, read(LAB / "site5-ordinary-b.pcap.gz"), is_harmless=True)
     yield Trial("lab, attacks", lesson, read(attacks), lab_episodes(attacks), is_fully_labelled=True)
 
 
@@ -125,5 +125,5 @@ def baseline_trials(data: Path) -> Iterator[Trial]:
     earlier, later = _cut(look_ups, len(look_ups.rows) // 2)
     yield Trial("labelled/dns-tunnel, second half", _baseline_lesson(earlier), later, is_harmless=True)
     yield Trial("labelled/dns-tunnel, with iot-lab's baseline", iot, look_ups, is_harmless=True)
-    yield from _lab_trials(_baseline_lesson(read(LAB / "site3-ordinary-a.pcap.gz")))
+    yield from _lab_trials(_baseline_lesson(read(LAB / "site5-ordinary-a.pcap.gz")))
     yield from _public_attack_trials(iot, captures)

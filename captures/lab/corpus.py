@@ -17,9 +17,9 @@ CORPUS = {
     "captures/recorded/site1-ordinary-b": "--scenario ordinary --network 1 --seed 2",
     "captures/recorded/site1-attacks": "--scenario attacks --network 1 --seed 3 --forged-sources 3000",
     "captures/recorded/site2-ordinary-a": "--scenario ordinary --network 2 --seed 4",
-    "benchmarks/data/lab/site3-ordinary-a": "--scenario ordinary --network 3 --seed 5 --minutes 20",
-    "benchmarks/data/lab/site3-ordinary-b": "--scenario ordinary --network 3 --seed 6",
-    "benchmarks/data/lab/site3-attacks": "--scenario attacks --network 3 --seed 7",
+    "benchmarks/data/lab/site5-ordinary-a": "--scenario ordinary --network 5 --seed 9 --minutes 20",
+    "benchmarks/data/lab/site5-ordinary-b": "--scenario ordinary --network 5 --seed 10",
+    "benchmarks/data/lab/site5-attacks": "--scenario attacks --network 5 --seed 11",
 }
 
 
