@@ -7,6 +7,7 @@ import argparse
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from nidsmon.training.fit import Recipe, fit
 from nidsmon.training.metrics import measure
 from nidsmon.training.rows import read_rows
 
-ALTERNATIVES = {
+ALTERNATIVES: dict[str, list[Any]] = {
     "variance_floor": [1e-1, 1e-2, 1e-3, 1e-4],
     "kl_weight": [0.001, 0.005, 0.02, 0.1],
     "epochs": [4, 10, 20],

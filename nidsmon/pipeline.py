@@ -15,10 +15,11 @@ from nidsmon.capture.frames import FrameBatch, Source
 from nidsmon.compiled import Array, concatenate
 from nidsmon.errors import InputError
 from nidsmon.flows.decode import Decoder
+from nidsmon.flows.flow import FLOW
 from nidsmon.flows.packets import PACKET, Outcome
 from nidsmon.flows.tracker import MAX_FLOWS, FlowTracker
 from nidsmon.schemas import new_extractor
-from nidsmon.schemas.extractor import Records
+from nidsmon.schemas.extractor import Records, Step
 from nidsmon.threads import in_background
 
 _BATCH_REPORTS = 1 << 14
@@ -33,9 +34,9 @@ class Pipeline:
         self.source = source
         self.extractor = new_extractor(schema)
         self._decoder = Decoder()
-        self._tracker = FlowTracker(self.extractor.counts_messages, capacity)
-        # An empty run compiles everything, before a live source starts to count its time.
-        self._nothing, _ = *self._follow(FrameBatch()), *self._finish()
+        self._tracker = FlowTracker(self.extractor.counts_messages, capacity, self.extractor.reports_packets)
+        # An empty run, which must leave no trace, compiles everything, before a live source starts to count its time.
+        self._nothing, *_ = *self._follow(FrameBatch()), *self._finish()
         self._parts: list[tuple[Array, Array]] = []
 
     def records(self) -> Generator[Records, None, None]:
@@ -79,12 +80,19 @@ class Pipeline:
         yield from self._finish()
 
     def _follow(self, batch: FrameBatch) -> Iterator[tuple[Array, Array]]:
+        frames = batch.frames
         for packets, events in self._tracker.track(self._decoder.decode(batch), batch.now):
-            yield self.extractor.build(packets, events)
+            yield self.extractor.build(Step(batch.data, frames[: len(packets)], packets, events, self._tracker.clock))
+            frames = frames[len(packets) :]
 
     def _finish(self) -> Iterator[tuple[Array, Array]]:
         for events in self._tracker.finish():
-            yield self.extractor.build(np.empty(0, PACKET), events)
+            yield self.extractor.build(self._step_of(events))
+        yield self.extractor.build(self._step_of(np.empty(0, FLOW), is_last=True))
+
+    def _step_of(self, events: Array, is_last: bool = False) -> Step:
+        nothing = FrameBatch()
+        return Step(nothing.data, nothing.frames, np.empty(0, PACKET), events, self._tracker.clock, is_last)
 
     def _take(self, is_last: bool = False) -> Records:
         reports, rows = zip(self._nothing, *self._parts, strict=True)

@@ -107,7 +107,7 @@ def _icmp(data: Array, at: int, end: int, packet: Row) -> Outcome:
 
 @inline
 def _transport(data: Array, at: int, end: int, packet: Row) -> Outcome:
-    packet.payload_offset = at
+    packet.payload_offset = packet.transport_offset = at
     if packet.protocol == TCP and packet.fragment_offset <= TCP_FIRST_PART:
         return _tcp(data, at, end, packet)
     if packet.fragment_offset:
@@ -168,7 +168,7 @@ def _ip(data: Array, at: int, frame: Row, packet: Row) -> Outcome:
     end, on_wire = frame.offset + frame.captured, frame.offset + frame.wire_length - at
     if at >= end:
         return Outcome.TRUNCATED
-    packet.ip_version = byte(data, at) >> 4
+    packet.ip_version, packet.ip_offset = byte(data, at) >> 4, at
     if packet.ip_version == 4:
         return _ipv4(data, at, end, on_wire, packet)
     return _ipv6(data, at, end, on_wire, packet) if packet.ip_version == 6 else Outcome.MALFORMED

@@ -18,6 +18,7 @@ class Event(IntEnum):
     CHANGED = 1  # Its state changed after it settled.
     OPEN = 2  # It is still going, and has carried packets since its last report.
     ENDED = 3
+    PACKET = 4  # It took a packet. Only for schemas that have a record for each.
 
 
 class Ending(IntEnum):
@@ -76,6 +77,8 @@ FLOW = record_type(
     latest_size="i4",
     # The rest.
     event="u1",
+    first_side="u1",  # The side that sent its first packet. A packet's side is `packet.end ^ flow.first_side`.
+    packets_before="i4",  # How many of its step's packets the event comes after. PACKET is about the next.
     ending="u1",
     settled="?",
     unsettled="i4",  # Itself and its messages. It leaves the table only after them.

@@ -55,5 +55,11 @@ PACKET = record_type(
     transport_bytes="i8",
     payload_bytes="i8",
     payload_offset="i8",  # In the batch's data.
-    flow_id="i8",  # Set by the tracker.
+    ip_offset="i4",  # Of the innermost headers, in the batch's data.
+    transport_offset="i4",
+    # Set by the tracker.
+    flow_id="i8",
+    flow_slot="i4",
+    end="u1",  # 0 if it came from the same end as its flow's first packet, else 1.
+    opens_flow="?",
 )

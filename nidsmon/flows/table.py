@@ -23,6 +23,8 @@ EXPENDABLE, ESTABLISHED = 0, WHEEL_TICKS  # Where each half of the wheel starts.
 _STATE = record_type(
     seed="i8",
     counts_messages="?",
+    reports_packets="?",
+    packets_taken="i8",  # In this call.
     clock="i8",  # Never steps back.
     clock_offset="i8",  # From a timestamp to the clock.
     tick="i8",  # The next to be served.
@@ -48,9 +50,9 @@ class FlowTable(NamedTuple):
     state: Array
 
 
-def new_table(capacity: int, event_capacity: int, counts_messages: bool) -> FlowTable:
+def new_table(capacity: int, event_capacity: int, counts_messages: bool, reports_packets: bool) -> FlowTable:
     state = np.zeros(1, _STATE)
-    state["seed"], state["counts_messages"] = hash_seed(), counts_messages
+    state["seed"], state["counts_messages"], state["reports_packets"] = hash_seed(), counts_messages, reports_packets
     state["first_free"] = state["first_to_settle"] = NONE
     buckets = empty_heads(1 << (capacity - 1).bit_length())
     flows, events, blank = (np.zeros(rows, FLOW) for rows in (capacity, event_capacity, 1))
@@ -84,6 +86,7 @@ def allocate(table: FlowTable) -> Row:
 def emit(table: FlowTable, flow: Row, event: Event) -> None:
     state = table.state[0]
     flow.event, flow.clock, flow.time = event.value, state.clock, state.clock - state.clock_offset
+    flow.packets_before = state.packets_taken
     table.events[state.event_count] = flow
     state.event_count += 1
 

@@ -71,6 +71,7 @@ def swap_ends(flow: Row) -> None:
     _swap(flow.sequence_base)
     _swap(flow.reported_bytes)
     _swap(flow.phase)
+    flow.first_side ^= 1
 
 
 @inline

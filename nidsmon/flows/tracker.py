@@ -44,10 +44,10 @@ _NEVER = np.iinfo(np.int64).max
 class FlowTracker:
     """Each array of events that it yields is valid only until the next is asked for."""
 
-    def __init__(self, counts_messages: bool = False, capacity: int = MAX_FLOWS) -> None:
+    def __init__(self, counts_messages: bool = False, capacity: int = MAX_FLOWS, reports_packets: bool = False) -> None:
         if capacity < _SLOTS_PER_PACKET:
             raise ValueError(f"a flow table needs at least {_SLOTS_PER_PACKET} slots")
-        self._table = new_table(capacity, _EVENT_CAPACITY, counts_messages)
+        self._table = new_table(capacity, _EVENT_CAPACITY, counts_messages, reports_packets)
 
     def track(self, packets: Array, now: int = 0) -> Iterator[tuple[Array, Array]]:
         """Pairs of packets, now with their flow ids, and the events that came up to them and then up to `now`."""
@@ -223,7 +223,7 @@ def _open(table: FlowTable, packet: Row, side: int, bucket: int) -> Row:
     state = table.state[0]
     flow = _new_unit(table, packet, side)
     flow.id, flow.flow_slot, flow.unsettled, flow.bucket = state.next_id, flow.slot, 1, bucket
-    flow.report_tick = state.clock // TICK + _REPORT_TICKS
+    flow.report_tick, flow.first_side = state.clock // TICK + _REPORT_TICKS, side
     add_to_chain(table.flows, table.buckets, bucket, flow.slot)
     state.next_id += 1
     state.open_flows += 1
@@ -259,7 +259,8 @@ def _update(table: FlowTable, flow: Row, packet: Row, side: int) -> None:
         side = tcp.settle_direction(flow, packet, side)
     if not tcp.is_over(flow):  # As in Zeek, the last ACK of a close adds no time.
         flow.start, flow.last = min(flow.start, packet.time), max(flow.last, packet.time)
-    flow.vlan[side], packet.flow_id = packet.vlan, flow.id
+    flow.vlan[side] = packet.vlan
+    packet.flow_id, packet.flow_slot, packet.end = flow.id, flow.slot, side ^ flow.first_side
     _count(flow, packet, side)
     if is_segment:
         tcp.follow_segment(flow, packet, side)
@@ -280,6 +281,8 @@ def _update(table: FlowTable, flow: Row, packet: Row, side: int) -> None:
     schedule(table, flow)
     if flow.settled and flow.state != earlier_state:
         emit(table, flow, Event.CHANGED)
+    if state.reports_packets:
+        emit(table, flow, Event.PACKET)
 
 
 @inline
@@ -292,7 +295,7 @@ def _add(table: FlowTable, packet: Row) -> None:
             _end(table, flow, Ending.NATURAL)
             slot = NONE
     if slot == NONE:
-        side = sender_side(packet)
+        side, packet.opens_flow = sender_side(packet), True
         slot = _open(table, packet, side, bucket).slot
     _update(table, table.flows[slot], packet, side)
 
@@ -301,6 +304,7 @@ def _add(table: FlowTable, packet: Row) -> None:
 def _track(table: FlowTable, packets: Array, now: int) -> tuple[int, bool]:
     """How many packets were taken, and whether all the work is done."""
     for number in range(len(packets) + (1 if now else 0)):
+        table.state[0].packets_taken = number
         # Only packets may set the clock after a step back; a tick would change what the next packet's time means.
         if number == len(packets) and now < table.state[0].clock - LARGEST_REORDERING:
             break
@@ -316,7 +320,7 @@ def _track(table: FlowTable, packets: Array, now: int) -> tuple[int, bool]:
 @kernel
 def _finish(table: FlowTable, slots: Array) -> int:
     """End the flows in `slots`, then settle what is left. Returns how many of them were ended."""
-    done = 0
+    done = table.state[0].packets_taken = 0
     while _has_room_for_events(table) and table.state[0].slots_in_use:
         if done < len(slots):
             _end(table, table.flows[slots[done]], Ending.CUT_OFF)

@@ -22,7 +22,7 @@ from nidsmon.flows.traits import (
 )
 from nidsmon.schemas import nsl_kdd
 from nidsmon.schemas.columns import load_schema
-from nidsmon.schemas.extractor import Extractor
+from nidsmon.schemas.extractor import Extractor, Step
 from nidsmon.schemas.fading import Counters, add, add_distinct, fading, gaps, new_counters
 from nidsmon.schemas.kdd_services import service_key
 from nidsmon.schemas.kdd_windows import Windows
@@ -58,8 +58,8 @@ class SchemaExtractor(nsl_kdd.SchemaExtractor):
         super().__init__()
         self._counters = new_counters()
 
-    def _fill(self, events: Array, rows: Array) -> None:
-        _build(self._windows, self._counters, self._held, events, rows)
+    def _fill(self, step: Step, rows: Array) -> None:
+        _build(self._windows, self._counters, self._held, step.events, rows)
 
     @property
     def overflows(self) -> dict[str, int]:

@@ -1,8 +1,12 @@
 """What the pipeline asks of a schema.
 
-A *report* is an OPEN or ENDED event. An extractor gives one row for each: compact, and cheap to make in step with
-the tracker. Rows become a table later, in large batches. The rows of OPEN reports are provisional: they are
-scored, and never exported.
+A *report* is a copy of a flow that goes with a row: usually its OPEN and ENDED events. Rows are compact, and cheap
+to make in step with the tracker; they become a table later, in large batches. The rows of OPEN reports are
+provisional: they are scored, and never exported.
+
+Every flow's ENDED event must be passed on exactly once, after the flow's other reports and before any of the next
+flow in its slot, even if its row is neither scored nor exported. An extractor may hold reports back, but their
+`clock` and `time` must then be those of their release: reports come in order of clock.
 """
 
 from collections.abc import Sequence
@@ -18,6 +22,21 @@ from nidsmon.schemas.columns import Schema
 
 
 @dataclass(frozen=True)
+class Step:
+    """A run of packets, and the events among them. An event's `packets_before` gives its place.
+
+    State about a flow's packets goes under `packet.flow_slot`, and starts afresh where `packet.opens_flow`.
+    """
+
+    data: Array
+    frames: Array
+    packets: Array  # One for each frame, decoded or not.
+    events: Array
+    clock: int  # The tracker's, after the step.
+    is_last: bool = False
+
+
+@dataclass(frozen=True)
 class Records:
     reports: Array
     rows: Array  # One for each report.
@@ -30,9 +49,10 @@ class Extractor:
     schema: Schema
     row_type: np.dtype[Any]
     counts_messages = False  # Whether each ICMP message is a record of its own.
+    reports_packets = False  # Whether it needs PACKET events.
 
-    def build(self, packets: Array, events: Array) -> tuple[Array, Array]:
-        """The reports among `events`, copied, and their rows."""
+    def build(self, step: Step) -> tuple[Array, Array]:
+        """Reports, copied, and their rows."""
         raise NotImplementedError
 
     def table(self, rows: Array) -> pa.Table:

@@ -9,7 +9,7 @@ from nidsmon.flows.addresses import address_column
 from nidsmon.flows.flow import State
 from nidsmon.flows.packets import DST, PROTOCOL_NAMES, SRC
 from nidsmon.schemas.columns import load_schema
-from nidsmon.schemas.extractor import Extractor, named, reports_among
+from nidsmon.schemas.extractor import Extractor, Step, named, reports_among
 
 _PROTOCOLS, _PROTOCOL_CODES = np.unique(
     [PROTOCOL_NAMES.get(number, str(number)) for number in range(256)], return_inverse=True
@@ -34,8 +34,8 @@ def flow_table(flows: Array) -> pa.Table:
 class SchemaExtractor(Extractor):
     schema = load_schema("flow")
 
-    def build(self, packets: Array, events: Array) -> tuple[Array, Array]:
-        reports = reports_among(events)
+    def build(self, step: Step) -> tuple[Array, Array]:
+        reports = reports_among(step.events)
         return reports, reports
 
     def table(self, rows: Array) -> pa.Table:

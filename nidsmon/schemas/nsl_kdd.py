@@ -16,7 +16,7 @@ from nidsmon.flows.packets import DST, ICMP, ICMP_HEADER, ICMPV6, SRC, TCP, UDP
 from nidsmon.flows.policy import Timer
 from nidsmon.flows.tracker import MAX_FLOWS
 from nidsmon.schemas.columns import Schema, load_schema
-from nidsmon.schemas.extractor import Extractor, named, reports_among
+from nidsmon.schemas.extractor import Extractor, Step, named, reports_among
 from nidsmon.schemas.kdd_services import SERVICES, service_code
 from nidsmon.schemas.kdd_windows import PLACE_FIELDS, REJ_ERROR, SYN_ERROR, Windows, enter, new_windows, revise
 
@@ -49,14 +49,14 @@ class SchemaExtractor(Extractor):
         self._windows = new_windows()
         self._held = np.zeros(MAX_FLOWS, self.row_type)  # Each flow's window columns, under its slot, until it ends.
 
-    def build(self, packets: Array, events: Array) -> tuple[Array, Array]:
-        reports = reports_among(events)
+    def build(self, step: Step) -> tuple[Array, Array]:
+        reports = reports_among(step.events)
         rows = np.zeros(len(reports), self.row_type)
-        self._fill(events, rows)
+        self._fill(step, rows)
         return reports, rows
 
-    def _fill(self, events: Array, rows: Array) -> None:
-        _build(self._windows, self._held, events, rows)
+    def _fill(self, step: Step, rows: Array) -> None:
+        _build(self._windows, self._held, step.events, rows)
 
     def table(self, rows: Array) -> pa.Table:
         columns = dict.fromkeys(self.schema.columns, pa.array(np.zeros(len(rows), np.int64)))

@@ -109,7 +109,7 @@ class FlowList(ScrollView, can_focus=True):
     def _flow(self, place: int) -> dict[str, Any]:
         with self._history.lock:
             report, ratio = self._history.flows.flows[place : place + 1].copy(), self._history.flows.ratios[place]
-        return flow_table(report).to_pylist()[0] | {"ratio": ratio, "is_open": report["event"][0] == Event.OPEN}
+        return flow_table(report).to_pylist()[0] | {"ratio": ratio, "is_open": report["event"][0] != Event.ENDED}
 
     def _line(self, text_of: Callable[[_Column], str], style: str) -> Text:
         columns = [column for column in _COLUMNS if column.needs <= self.outer_size.width]
