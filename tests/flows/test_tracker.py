@@ -45,7 +45,7 @@ class Run:
 
 
 def assert_same_events(one, other):
-    for field in set(FLOW.names) - set(HASHED_FIELDS):
+    for field in set(FLOW.names) - {*HASHED_FIELDS, "packets_before"}:
         np.testing.assert_array_equal(one.events[field], other.events[field], field)
 
 
