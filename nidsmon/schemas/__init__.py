@@ -8,9 +8,8 @@ from nidsmon.errors import InputError
 if TYPE_CHECKING:
     from nidsmon.schemas.extractor import Extractor
 
-_MODULES = {"flow": "flow", "nsl-kdd": "nsl_kdd", "behavior": "behavior"}
-SCHEMAS = tuple(_MODULES)
-MODEL_SCHEMAS = ("nsl-kdd", "behavior")  # Those that a model can be trained on.
+MODEL_SCHEMAS = ("nsl-kdd", "unsw-nb15", "kyoto", "trabid", "mawilab", "behavior")  # A model can be trained on these.
+SCHEMAS = ("flow", *MODEL_SCHEMAS)
 
 
 def check_schema(name: str, known: tuple[str, ...] = SCHEMAS) -> str:
@@ -20,4 +19,4 @@ def check_schema(name: str, known: tuple[str, ...] = SCHEMAS) -> str:
 
 
 def new_extractor(name: str) -> "Extractor":
-    return import_module(f"{__name__}.{_MODULES[check_schema(name)]}").SchemaExtractor()
+    return import_module(f"{__name__}.{check_schema(name).replace('-', '_')}").SchemaExtractor()

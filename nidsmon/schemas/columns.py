@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
-from typing import Literal
+from typing import Any, Literal
 
 from nidsmon.wording import quantity
 
@@ -20,6 +20,7 @@ class Column:
     vocabulary: Sequence[str] = ()
     allowance: float = 0
     tolerance: float | None = None
+    test_bed: bool = False  # Whether it only describes the test bed that a table was recorded on.
 
     @property
     def is_whole(self) -> bool:
@@ -44,9 +45,13 @@ class Schema:
         return [column for column in self.columns.values() if column.from_packets != "unavailable"]
 
 
+def read_features(name: str) -> dict[str, Any]:
+    return tomllib.loads(resources.files("nidsmon.features").joinpath(f"{name}.toml").read_text("utf-8"))
+
+
 @cache
 def load_schema(name: str) -> Schema:
-    definition = tomllib.loads(resources.files("nidsmon.features").joinpath(f"{name}.toml").read_text("utf-8"))
+    definition = read_features(name)
     columns = {name: Column(name, **fields) for name, fields in definition.pop("columns").items()}
     if base := definition.pop("extends", None):
         columns = {column.name: column for column in load_schema(base).extracted} | columns
