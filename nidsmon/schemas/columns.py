@@ -20,6 +20,7 @@ class Column:
     vocabulary: Sequence[str] = ()
     allowance: float = 0
     tolerance: float | None = None
+    note: str = ""  # Why it is approximate, unavailable or a mark of the test bed.
     test_bed: bool = False  # Whether it only describes the test bed that a table was recorded on.
 
     @property
