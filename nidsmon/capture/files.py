@@ -7,10 +7,14 @@ from contextlib import closing
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
+
 from nidsmon.capture.bpf import FileFilter
 from nidsmon.capture.frames import SECOND, Batches, FrameBatch, Source
 from nidsmon.capture.merge import Unopened, merge
 from nidsmon.capture.reader import STANDARD_INPUT, CaptureReader, NotACaptureError
+from nidsmon.capture.strays import LOOK_AHEAD, NO_TIMES, SteadyClock
+from nidsmon.compiled import Array
 from nidsmon.errors import InputError
 from nidsmon.storage import StrPath
 from nidsmon.threads import in_background
@@ -32,7 +36,8 @@ class FileSource(Source):
         if [Path(capture) for capture in captures].count(STANDARD_INPUT) > 1:
             raise InputError("standard input can be read only once")
         self._filter = FileFilter(bpf) if bpf else None
-        self._first_times: dict[CaptureReader, int] = {}
+        self._first_times: dict[CaptureReader, Array] = {}
+        self._tracks_wall_clock = False
         self._readers = list(chain.from_iterable(self._find(Path(capture)) for capture in captures))
         self._chunk_bytes = chunk_bytes if len(self._readers) == 1 else min(chunk_bytes, _MERGED_CHUNK_BYTES)
         self.live = any(reader.is_pipe for reader in self._readers)
@@ -67,24 +72,47 @@ class FileSource(Source):
         """A reader whose file is known to be a capture, so that bad input is refused before any work."""
         reader = CaptureReader(path)
         if path != STANDARD_INPUT and not (path.exists() and reader.is_pipe):
+            times = NO_TIMES
             with closing(CaptureReader(path).batches(_PEEK_BYTES)) as batches:
-                first = next(batches, None)
-            self._first_times[reader] = int(first.frames["time"][0]) if first else 0
+                while len(times) <= LOOK_AHEAD and (batch := next(batches, None)):
+                    times = np.append(times, batch.frames["time"])[: LOOK_AHEAD + 1]
+            self._first_times[reader] = times
         return reader
 
     def batches(self) -> Batches:
-        tracks_wall_clock = False
+        clock = SteadyClock()
         with closing(in_background(self._read(), _CHUNKS_AHEAD)) as chunks:
             for batch in chunks:
                 if self.stopping:
-                    return
-                if batch:
-                    delay = time.time_ns() - int(batch.frames["time"][-1])
-                    tracks_wall_clock = self.live and abs(delay) < _WALL_CLOCK_TOLERANCE
-                yield batch or FrameBatch(now=time.time_ns() - _PIPE_DELAY if tracks_wall_clock else 0)
+                    break
+                yield from self._pass_on(clock, batch)
+        yield from self._restamp(clock.flush())
+        if self.restamped:
+            log.warning("%s packet(s) had a stray timestamp, and took their neighbour's", f"{self.restamped:,}")
+
+    def _pass_on(self, clock: SteadyClock, batch: FrameBatch | None) -> Batches:
+        """A file waits for the frames that judge a timestamp. A pipe does so only while it is busy with old ones."""
+        now = time.time_ns() - _PIPE_DELAY
+        if batch is None:
+            yield from self._restamp(clock.flush()) if self.live else ()
+            yield FrameBatch(now=now if self._tracks_wall_clock else 0)
+            return
+        yield from self._restamp(clock.add(batch))
+        if self._tracks_wall_clock or self._is_current(batch):
+            yield from self._restamp(clock.flush_at(now))
+            self._tracks_wall_clock = self._is_current(batch)
+
+    def _is_current(self, batch: FrameBatch) -> bool:
+        return self.live and abs(time.time_ns() - int(batch.frames["time"][-1])) < _WALL_CLOCK_TOLERANCE
+
+    def _restamp(self, released: Iterator[tuple[FrameBatch, Array]]) -> Batches:
+        for batch, times in released:
+            self.restamped += int(np.count_nonzero(batch.frames["time"] != times))
+            batch.frames["time"] = times
+            yield batch
 
     def _read(self) -> Batches:
-        captures = [Unopened(self._first_times.get(reader, 0), self._read_one(reader)) for reader in self._readers]
+        captures = [Unopened(self._first_times.get(each, NO_TIMES), self._read_one(each)) for each in self._readers]
         for batch in captures[0].batches if len(captures) == 1 else merge(captures):
             if self._filter:
                 self._filter.apply(batch)

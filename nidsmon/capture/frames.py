@@ -41,6 +41,7 @@ class Source:
     live = False  # Whether it runs until it is stopped.
     is_interface = False
     dropped = 0  # Frames that the kernel had no room for.
+    restamped = 0  # Frames whose stray timestamp was replaced.
     stopping = False
     failure: str | None = None  # Why it ended early. What came before still counts.
 

@@ -1,13 +1,15 @@
 """Merges captures by timestamp. Each is opened only when the stream reaches its first packet."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from nidsmon.capture.frames import Batches, FrameBatch
-from nidsmon.compiled import concatenate
+from nidsmon.capture.frames import LARGEST_REORDERING, Batches, FrameBatch
+from nidsmon.capture.strays import LONGEST_EXCURSION, LOOK_AHEAD, NO_TIMES, SteadyClock, steady_start
+from nidsmon.compiled import Array, concatenate
 from nidsmon.errors import InputError
 
 MAX_OVERLAPPING = 1000  # Each holds a chunk and a file descriptor.
@@ -15,14 +17,34 @@ MAX_OVERLAPPING = 1000  # Each holds a chunk and a file descriptor.
 
 @dataclass
 class Unopened:
-    first_time: int
+    first_times: Array  # Enough to look ahead from its first frame. A pipe has none.
     batches: Batches
+
+    @cached_property
+    def first_time(self) -> int:
+        return steady_start(self.first_times) if len(self.first_times) else 0
+
+
+def _with_steady_times(capture: Unopened, successor: Unopened | None) -> Iterator[tuple[FrameBatch, Array]]:
+    """The frames keep their stamps: strays are corrected after merging, as they would be in one file."""
+    clock, last_times = SteadyClock(), NO_TIMES
+    for batch in capture.batches:
+        yield from clock.add(batch)
+        if not len(capture.first_times):  # A pipe is not kept waiting.
+            yield from clock.flush()
+        last_times = np.append(last_times, batch.frames["time"][-LOOK_AHEAD:])[-LOOK_AHEAD:]
+    # A stray at the end of a rotated file shows only in the next, which starts where the other frames stop.
+    if successor and len(last_times) == LOOK_AHEAD:
+        distances = np.abs(last_times[-LONGEST_EXCURSION - 1 :] - successor.first_time)
+        if distances.min() <= LARGEST_REORDERING:
+            yield from clock.flush(successor.first_times)
+    yield from clock.flush()
 
 
 class _Cursor:
     """The unread part of a capture's current batch. `rank` decides between equal times."""
 
-    def __init__(self, rank: int, batches: Batches) -> None:
+    def __init__(self, rank: int, batches: Iterator[tuple[FrameBatch, Array]]) -> None:
         self.rank = rank
         self._batches = batches
         self.keys = np.zeros(1, np.int64)
@@ -30,10 +52,10 @@ class _Cursor:
 
     def refill(self) -> bool:
         """Whether it has frames left."""
-        if self.taken == len(self.keys) and (batch := next(self._batches, None)):
+        if self.taken == len(self.keys) and (following := next(self._batches, None)):
+            self.batch, times = following
             # Sorting by the latest time so far keeps a capture's own order where its clock steps back.
-            self.keys = np.maximum(np.maximum.accumulate(batch.frames["time"]), self.keys[-1])
-            self.batch, self.taken = batch, 0
+            self.keys, self.taken = np.maximum(np.maximum.accumulate(times), self.keys[-1]), 0
         return self.taken < len(self.keys)
 
     def take_through(self, time: int, rank: int) -> slice:
@@ -51,7 +73,7 @@ def merge(captures: Sequence[Unopened]) -> Batches:
             if len(cursors) == MAX_OVERLAPPING:
                 raise InputError(f"more than {MAX_OVERLAPPING:,} captures cover the same moment")
             rank, capture = waiting.popleft()
-            cursors.append(_Cursor(rank, capture.batches))
+            cursors.append(_Cursor(rank, _with_steady_times(capture, waiting[0][1] if waiting else None)))
             continue
         # Every frame up to the earliest end of a batch is at hand.
         horizon = min((cursor.keys[-1], cursor.rank) for cursor in cursors)

@@ -280,9 +280,9 @@ def test_pacing_gives_the_same_frames_and_honest_ticks(tmp_path):
 
 @pytest.mark.parametrize("chunk_bytes", [1, 9999])
 def test_pacing_does_not_wait_out_the_return_from_a_wrong_timestamp(tmp_path, chunk_bytes):
-    packets = [udp(0), udp(-1e9), udp(0.001)]
+    packets = [udp(0)] * 20 + [udp(-1e9)] * 20 + [udp(0.001)]
     source = PacedSource(FileSource([write_capture(tmp_path / "a.pcap", packets)], chunk_bytes=chunk_bytes), speed=1)
-    assert [each for batch in islice(source.batches(), 40) for each in frames_in(batch)] == expected(packets)
+    assert [each for batch in islice(source.batches(), 80) for each in frames_in(batch)] == expected(packets)
 
 
 def test_a_paced_source_stops_in_the_middle_of_a_pause(tmp_path):
