@@ -62,4 +62,5 @@ PACKET = record_type(
     flow_slot="i4",
     end="u1",  # 0 if it came from the same end as its flow's first packet, else 1.
     opens_flow="?",
+    side="u1",  # SRC if the side that opened its flow sent it, as far as is known by then.
 )

@@ -259,7 +259,7 @@ def _update(table: FlowTable, flow: Row, packet: Row, side: int) -> None:
         side = tcp.settle_direction(flow, packet, side)
     if not tcp.is_over(flow):  # As in Zeek, the last ACK of a close adds no time.
         flow.start, flow.last = min(flow.start, packet.time), max(flow.last, packet.time)
-    flow.vlan[side] = packet.vlan
+    flow.vlan[side], packet.side = packet.vlan, side
     packet.flow_id, packet.flow_slot, packet.end = flow.id, flow.slot, side ^ flow.first_side
     _count(flow, packet, side)
     if is_segment:
