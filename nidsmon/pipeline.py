@@ -30,9 +30,11 @@ log = logging.getLogger(__name__)
 
 
 class Pipeline:
-    def __init__(self, source: Source, schema: str, capacity: int = MAX_FLOWS) -> None:
+    def __init__(self, source: Source, schema: str, capacity: int = MAX_FLOWS, only_exports: bool = False) -> None:
         self.source = source
         self.extractor = new_extractor(schema)
+        if only_exports:
+            self.extractor.skip_scoring()
         self._decoder = Decoder()
         self._tracker = FlowTracker(self.extractor.counts_messages, capacity, self.extractor.reports_packets)
         # An empty run, which must leave no trace, compiles everything, before a live source starts to count its time.

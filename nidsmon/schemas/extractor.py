@@ -64,6 +64,9 @@ class Extractor:
     def is_exported(self, reports: Array) -> Array:
         return self.is_scored(reports) & (reports["event"] == Event.ENDED)
 
+    def skip_scoring(self) -> None:
+        """Called before the first step if the rows are only exported. Reports then need only suit `ends`."""
+
     @property
     def overflows(self) -> dict[str, int]:
         """What the bounds on its tables cost."""
