@@ -19,6 +19,7 @@ import pyarrow as pa
 from nidsmon.compiled import Array
 from nidsmon.flows.flow import Event
 from nidsmon.schemas.columns import Schema
+from nidsmon.schemas.ends import ends_of_flows
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,21 @@ class Extractor:
     def is_exported(self, reports: Array) -> Array:
         return self.is_scored(reports) & (reports["event"] == Event.ENDED)
 
+    def ends(self, reports: Array) -> Array:
+        """The `ENDS` of exported records."""
+        return ends_of_flows(reports)
+
     def skip_scoring(self) -> None:
         """Called before the first step if the rows are only exported. Reports then need only suit `ends`."""
 
     @property
     def overflows(self) -> dict[str, int]:
         """What the bounds on its tables cost."""
+        return {}
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """Packets that the table has no place for, by kind."""
         return {}
 
 

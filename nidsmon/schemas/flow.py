@@ -9,6 +9,7 @@ from nidsmon.flows.addresses import address_column
 from nidsmon.flows.flow import State
 from nidsmon.flows.packets import DST, PROTOCOL_NAMES, SRC
 from nidsmon.schemas.columns import load_schema
+from nidsmon.schemas.ends import in_seconds
 from nidsmon.schemas.extractor import Extractor, Step, named, reports_among
 
 _PROTOCOLS, _PROTOCOL_CODES = np.unique(
@@ -17,9 +18,8 @@ _PROTOCOLS, _PROTOCOL_CODES = np.unique(
 
 
 def flow_table(flows: Array) -> pa.Table:
-    seconds, fraction = np.divmod(flows["start"], SECOND)
     columns = {
-        "start": seconds + fraction / SECOND,
+        "start": in_seconds(flows["start"]),
         "duration": (flows["last"] - flows["start"]) / SECOND,
         "protocol": named(_PROTOCOL_CODES[flows["protocol"]], _PROTOCOLS.tolist()),
         "state": named(flows["state"], [state.name for state in State]),
