@@ -1,6 +1,9 @@
 """`nidsmon extract`."""
 
+from pathlib import Path
 from typing import Annotated
+
+from typer import Option
 
 import nidsmon
 from nidsmon.cli.options import Captures, Filter, Force, Summary, TableOutput, option
@@ -14,12 +17,28 @@ def extract(
     output: TableOutput,
     bpf: Filter = None,
     schema: Annotated[str, option("--schema", metavar="|".join(SCHEMAS), help="The table's columns.")] = "flow",
+    addresses: Annotated[bool, Option("--addresses", help="Add each record's addresses, ports and times.")] = False,
+    native: Annotated[
+        bool, Option("--native", help="Write the table's published layout, to a .txt, .csv or .arff file.")
+    ] = False,
+    labels: Annotated[
+        Path | None,
+        option("--labels", metavar="FILE", help="A CSV of hosts and times, or MAWILab's label file."),
+    ] = None,
     summary: Summary = None,
     force: Force = False,
 ) -> None:
     """Turn captures into a table of flows or benchmark records."""
-    extraction = nidsmon.Extraction(captures, schema, bpf)
+    extraction = nidsmon.Extraction(captures, schema, bpf, addresses=addresses, native=native, labels=labels)
     with stopping_on_signal(extraction.source.stop), showing_progress(extraction.source):
         extraction.write(output, summary, force)
     counts = extraction.summary()
     say(f"{packets_in_words(counts)}; wrote {counted(counts['records'], 'row')} to {output}")
+    if labels:
+        say(_labels_in_words(counts["labels"]))
+
+
+def _labels_in_words(counts: dict[str, int]) -> str:
+    unsure = f", {counts['unsure']:,} unsure" if counts["unsure"] else ""
+    unused = f"; {counted(counts['unused_lines'], 'line')} labelled no row" if counts["unused_lines"] else ""
+    return f"labels: {counts['attack']:,} attack, {counts['normal']:,} normal{unsure}{unused}"

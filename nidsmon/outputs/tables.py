@@ -19,9 +19,11 @@ _PLAIN_NUMBER = r"^[+-]?[\d.]+([eE][+-]?\d+)?$"
 
 
 class _Format(Protocol):
-    def __init__(self, stream: BinaryIO) -> None: ...
     def write(self, table: pa.Table) -> None: ...
     def close(self) -> None: ...
+
+
+Opener = Callable[[BinaryIO], _Format]
 
 
 class _Csv:
@@ -48,13 +50,19 @@ class _GuardedCsv(_Csv):
     quoting = "needed"
 
     def write(self, table: pa.Table) -> None:
-        names = _defused(pa.array(table.column_names)).to_pylist()
-        super().write(pa.table([_defused(values) for values in plain(table).columns], names))
+        names = defused(pa.array(table.column_names)).to_pylist()
+        super().write(pa.table([map_text(values, defused) for values in table.columns], names))
 
 
-def _defused(values: pa.Array) -> pa.Array:
-    if not (pa.types.is_string(values.type) or pa.types.is_large_string(values.type)):
-        return values
+def map_text(values: pa.ChunkedArray, change: Callable[[pa.Array], pa.Array]) -> pa.ChunkedArray:
+    """Coded words are changed once each, and then spelt out. What is not text stays as it is."""
+    if pa.types.is_dictionary(values.type):
+        chunks = [map_text(chunk.dictionary, change).take(chunk.indices) for chunk in values.chunks]
+        return pa.chunked_array(chunks, values.type.value_type)
+    return change(values) if pa.types.is_string(values.type) or pa.types.is_large_string(values.type) else values
+
+
+def defused(values: pa.Array) -> pa.Array:
     is_number = pc.match_substring_regex(values, _PLAIN_NUMBER)
     is_formula = pc.and_not(pc.match_substring_regex(values, _FORMULA), is_number)
     return pc.if_else(is_formula, pc.utf8_replace_slice(values, 0, 0, "'"), values)
@@ -105,7 +113,7 @@ class _Parquet:
                 self._write_group()
 
 
-_FORMATS: dict[str, type[_Format]] = {".csv": _Csv, ".parquet": _Parquet, ".jsonl": _JsonLines}
+_FORMATS: dict[str, Opener] = {".csv": _Csv, ".parquet": _Parquet, ".jsonl": _JsonLines}
 
 
 def plain(table: pa.Table) -> pa.Table:
@@ -115,19 +123,29 @@ def plain(table: pa.Table) -> pa.Table:
 
 
 def check_table_output(path: Path, force: bool) -> None:
-    if path != STANDARD_OUTPUT and path.suffix.lower() not in _FORMATS:
-        raise InputError(f"cannot tell the format of {path}: end its name in {', '.join(_FORMATS)}")
+    table_format(path)
+    check_replaceable(path, force)
+
+
+def check_replaceable(path: Path, force: bool) -> None:
     if has_content(path) and not force:
         raise InputError(f"{path} already exists; add --force to replace it")
 
 
+def table_format(path: Path, foreign_text: bool = False) -> Opener:
+    opener = _Csv if path == STANDARD_OUTPUT else _FORMATS.get(path.suffix.lower())
+    if opener is None:
+        raise InputError(f"cannot tell the format of {path}: end its name in {', '.join(_FORMATS)}")
+    return _GuardedCsv if foreign_text and opener is _Csv else opener
+
+
 @contextmanager
-def table_writer(path: Path, live: bool = False, foreign_text: bool = False) -> Iterator[Callable[[pa.Table], None]]:
+def table_writer(
+    path: Path, live: bool = False, foreign_text: bool = False, opener: Opener | None = None
+) -> Iterator[Callable[[pa.Table], None]]:
     """The file appears whole or not at all, unless it is `live`: then it can be read as it grows."""
-    table_format = _FORMATS[path.suffix.lower() or ".csv"]
-    if foreign_text and table_format is _Csv:
-        table_format = _GuardedCsv
-    with open_private(path, "wb") if live else replacing(path) as stream, closing(table_format(stream)) as writer:
+    opener = opener or table_format(path, foreign_text)
+    with open_private(path, "wb") if live else replacing(path) as stream, closing(opener(stream)) as writer:
 
         def write(table: pa.Table) -> None:
             writer.write(table)

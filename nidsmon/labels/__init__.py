@@ -1,0 +1,1 @@
+"""Label files to rules, and rules to the label columns of extracted records."""
