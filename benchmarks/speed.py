@@ -80,16 +80,20 @@ def reject_partial_runs(results: dict[Contender, Result], packets: int) -> None:
             result.problem = f"failed: counted {counted:,} of {packets:,} packets"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def parse_options(description: str | None) -> tuple[argparse.Namespace, Path]:
+    """The options, and the capture that they pick."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("capture", nargs="?", type=Path, help="default: a generated one, kept in benchmarks/data/")
     add_capture_options(parser)
     parser.add_argument("--runs", type=positive_integer, default=3, help="default: %(default)s")
     options = parser.parse_args()
     if options.capture and not options.capture.is_file():
         parser.error(f"{options.capture} is not a file")
+    return options, options.capture or generated_capture(options.mix, options.packets, options.seed)
 
-    capture = options.capture or generated_capture(options.mix, options.packets, options.seed)
+
+def main() -> None:
+    options, capture = parse_options(__doc__)
     results = run_all(capture, generated_capture(options.mix, WARM_UP_PACKETS, options.seed), options.runs)
     # Of someone else's capture, the size is known only from what the tools counted.
     most_counted = max(max(result.packet_counts, default=0) for result in results.values())

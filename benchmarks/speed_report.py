@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
@@ -35,18 +36,27 @@ def report(capture: Path, packets: int, results: dict[Contender, Result]) -> str
     fastest_c_peer = min(filter(None, (results[peer].seconds for peer in C_PEERS)), default=None)
     baselines = [results[NFSTREAM].seconds, fastest_c_peer]
     rows = [[contender.label, *_cells(result, packets, baselines)] for contender, result in results.items()]
-    table = [HEADINGS, ["---"] + ["---:"] * (len(HEADINGS) - 1), *rows]
     return "\n".join(
         [
-            f"- Capture: `{capture.name}`, {packets:,} packets, {capture.stat().st_size / 1e6:,.0f} MB",
-            f"- Machine: {_cpu_model()}, {len(os.sched_getaffinity(0))} cores, Python {platform.python_version()}",
+            *setting(capture, packets),
             "- Versions: " + ", ".join(f"{name} {version or 'missing'}" for name, version in versions().items()),
             "",
-            *(f"| {' | '.join(row)} |" for row in table),
+            *markdown_table(HEADINGS, rows),
             "",
             *(f"- {note}" for note in NOTES),
         ]
     )
+
+
+def setting(capture: Path, packets: int) -> list[str]:
+    return [
+        f"- Capture: `{capture.name}`, {packets:,} packets, {capture.stat().st_size / 1e6:,.0f} MB",
+        f"- Machine: {_cpu_model()}, {len(os.sched_getaffinity(0))} cores, Python {platform.python_version()}",
+    ]
+
+
+def markdown_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    return [f"| {' | '.join(row)} |" for row in (headings, ["---"] + ["---:"] * (len(headings) - 1), *rows)]
 
 
 def _cells(result: Result, packets: int, baselines: list[float | None]) -> list[str]:
