@@ -1,6 +1,7 @@
 """Numbers and times as people read them."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 
 _DURATION_UNITS = {"d": 86400, "h": 3600, "min": 60}
@@ -12,6 +13,10 @@ _SIZE_UNITS = {"GB": 10**9, "MB": 10**6, "kB": 10**3}
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def duration(seconds: float) -> str:

@@ -1,5 +1,6 @@
 """Captures or an interface to alerts."""
 
+import logging
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from nidsmon.api import Paths, as_path
@@ -10,6 +11,8 @@ if TYPE_CHECKING:
     from nidsmon.capture.frames import Source
     from nidsmon.monitor import Monitor
     from nidsmon.scoring.model import Model
+
+log = logging.getLogger(__name__)
 
 
 class Options(TypedDict, total=False):
@@ -55,4 +58,24 @@ def _monitor(
 
     outputs = Outputs(as_path(alerts), as_path(flows), as_path(summary), force)
     outputs.check(source.paths)
-    return Monitor(source, load_model(model, device, sensitivity), outputs, MuteFile(mutes))
+    monitor = Monitor(source, load_model(model, device, sensitivity), outputs, MuteFile(mutes))
+    _warn_if_unfit_for_packets(monitor.model)
+    return monitor
+
+
+def _warn_if_unfit_for_packets(model: "Model") -> None:
+    columns, scaling = model.schema.columns, model.encoding.scaling
+    if unsuited := [name for name, column in columns.items() if not column.suits_the_wire]:
+        log.warning(
+            "the model %s needs columns that packets cannot supply or that only describe a test bed (%s), so its "
+            "scores may mislead; train one with --wire",
+            model.name,
+            ", ".join(unsuited),
+        )
+    counts = [name for name in scaling if columns[name].is_whole and not columns[name].tolerance]
+    if any(scaling[name].low < 0 or scaling[name].high % 1 or float(model.encoding.usual[name]) % 1 for name in counts):
+        log.warning(
+            "the model %s was trained on values that were already scaled, so packets will all look anomalous to it; "
+            "train on a table of raw values",
+            model.name,
+        )

@@ -1,5 +1,6 @@
 """Training on tables, scoring them, and measuring a model on them."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -8,25 +9,32 @@ import numpy as np
 import pyarrow as pa
 
 from nidsmon.api import Paths, as_paths
+from nidsmon.datasets import Use, table_path
 from nidsmon.errors import InputError
 from nidsmon.networks import ARCHITECTURES
 from nidsmon.outputs.tables import check_table_output, table_writer
 from nidsmon.schemas import MODEL_SCHEMAS, check_schema
-from nidsmon.schemas.columns import load_schema
-from nidsmon.schemas.tables import read_table
+from nidsmon.schemas.columns import Schema, load_schema
+from nidsmon.schemas.recognition import columns_to_learn, recognise
+from nidsmon.schemas.tables import read_chunks
+from nidsmon.schemas.text_layout import column_names
+from nidsmon.scoring.encoding import Survey
 from nidsmon.scoring.engine import choose_device
-from nidsmon.scoring.folder import check_destination, load_model, save_model
+from nidsmon.scoring.folder import bundled_models, check_destination, load_model, save_model
 from nidsmon.scoring.model import Model
 from nidsmon.storage import StrPath, check_outputs
-from nidsmon.training.fit import RECIPES, Progress, describe_source, fit
-from nidsmon.training.rows import read_rows
+from nidsmon.training.fit import MIN_ROWS, RECIPES, Progress, check_settings, describe_source, fit
+from nidsmon.training.rows import stream_rows
+from nidsmon.training.sample import MAX_ROWS, RowSample
 
 _ADDED_COLUMNS = ("score", "anomalous")
+
+log = logging.getLogger(__name__)
 
 
 def train(
     tables: Paths,
-    schema: str,
+    schema: str | None = None,
     output: StrPath | None = None,
     arch: str = "cnvae",
     recipe: str = "tuned",
@@ -35,22 +43,57 @@ def train(
     device: str = "auto",
     force: bool = False,
     progress: Progress | None = None,
+    wire: bool = False,
+    max_rows: int | None = None,
 ) -> Model:
-    """Train on the tables' normal rows, and save the model in the folder `output` if one is given."""
-    columns, chosen_device = load_schema(check_schema(schema, MODEL_SCHEMAS)), choose_device(device)
+    """Train on the tables' normal rows, and save the model in the folder `output` if one is given.
+
+    `wire` leaves out the columns that packets cannot supply or that only describe a test bed.
+    """
+    paths, chosen_device = _table_paths(tables, "training"), choose_device(device)
     for what, name, known in (("architecture", arch, ARCHITECTURES), ("recipe", recipe, RECIPES)):
         if name not in known:
             raise InputError(f"the {what} must be {' or '.join(known)}, not {name!r}")
     settings = RECIPES[recipe] if epochs is None else replace(RECIPES[recipe], epochs=epochs)
+    check_settings(settings, seed)
+    if max_rows is not None and max_rows < MIN_ROWS:
+        raise InputError(f"--max-rows must be at least {MIN_ROWS}")
     if output:
         check_destination(Path(output), force)
-    parts = {path: read_rows([path], columns, needs_labels=False) for path in _at_least_one(tables)}
-    normal = {path: part.table.filter(~part.is_attack) for path, part in parts.items()}
-    model = fit(pa.concat_tables(normal.values()), columns, arch, settings, seed, chosen_device, progress)
-    model.provenance["training_data"] = [describe_source(path) | {"rows": len(rows)} for path, rows in normal.items()]
+    columns = _columns_to_learn(paths, schema_of(paths, schema), wire)
+    sample, survey, counts = RowSample(max_rows or MAX_ROWS, seed), Survey(columns), dict.fromkeys(paths, 0)
+    for path in counts:
+        for part in stream_rows(path, columns, needs_labels=False):
+            normal = part.table.filter(~part.is_attack)
+            sample.add(normal)
+            survey.add(normal)
+            counts[path] += len(normal)
+    rows = sample.table()
+    model = fit(rows, columns, arch, settings, seed, chosen_device, progress, survey)
+    model.provenance["training_data"] = [describe_source(path) | {"rows": count} for path, count in counts.items()]
+    if len(rows) < sum(counts.values()):
+        model.provenance["recipe"]["sampled_rows"] = len(rows)
     if output:
         save_model(model, Path(output))
     return model
+
+
+def schema_of(tables: Paths, stated: str | None = None, use: Use = "training") -> str:
+    return recognise(_table_paths(tables, use)) if stated is None else check_schema(stated, MODEL_SCHEMAS)
+
+
+def usual_folder(schema: str) -> Path:
+    """Where the command `train` saves a model, and `evaluate` looks for one, unless they are told."""
+    return Path(f"{schema}-model")
+
+
+def _columns_to_learn(paths: list[Path], name: str, wire: bool) -> Schema:
+    schema = load_schema(name)
+    if wire:
+        unsuited = [name for name, column in schema.columns.items() if not column.suits_the_wire]
+        log.info("For the wire, leaving out %s", ", ".join(unsuited) or "nothing")
+        schema = schema.with_only(name for name in schema.columns if name not in unsuited)
+    return columns_to_learn(paths, schema)
 
 
 def score(
@@ -62,14 +105,14 @@ def score(
     force: bool = False,
 ) -> dict[str, int]:
     """Write the tables' rows plus `score` and `anomalous`, and count them. For a DataFrame, use `Model.score`."""
-    paths, output = _at_least_one(tables), Path(output)
+    paths, output = _table_paths(tables, "testing"), Path(output)
     check_outputs([output], paths)
     check_table_output(output, force)
     model = load_model(model, device, sensitivity)
     rows = anomalous = 0
     with table_writer(output, foreign_text=True) as write:
-        for chunk in _alike_chunks(paths, model):
-            scores = model.scores(chunk)
+        for table, chunk in _alike_chunks(paths, model.schema):
+            scores = model.scores(table)
             verdicts = model.is_anomalous(scores)
             for name, values in zip(_ADDED_COLUMNS, (scores, verdicts), strict=True):
                 chunk = chunk.append_column(name, pa.array(values))
@@ -79,32 +122,48 @@ def score(
 
 
 def evaluate(
-    tables: Paths, model: StrPath | Model, device: str = "auto", sensitivity: str = "normal"
+    tables: Paths, model: StrPath | Model | None = None, device: str = "auto", sensitivity: str = "normal"
 ) -> dict[str, float | None]:
-    from nidsmon.training.metrics import measure  # scikit-learn takes a second to import.
+    """Without a model, it takes the one in the usual folder for the tables' schema, or else the bundled one."""
+    from nidsmon.training.metrics import Tally  # scikit-learn takes a second to import.
 
-    model = load_model(model, device, sensitivity)
-    rows = read_rows(_at_least_one(tables), model.schema, needs_labels=True)
-    scores = model.scores(rows.table)
-    return measure(rows.is_attack, scores, model.is_anomalous(scores))
+    paths, tally = _table_paths(tables, "testing"), Tally()
+    model = load_model(model or _usual_model(recognise(paths)), device, sensitivity)
+    for path in paths:
+        for part in stream_rows(path, model.schema, needs_labels=True):
+            scores = model.scores(part.table)
+            tally.add(part.is_attack, scores, model.is_anomalous(scores))
+    return tally.figures()
 
 
-def _at_least_one(tables: Paths) -> list[Path]:
+def _usual_model(schema: str) -> Path:
+    if usual_folder(schema).is_dir():
+        log.info("Evaluating the model in %s", usual_folder(schema))
+        return usual_folder(schema)
+    if schema not in bundled_models():
+        raise InputError(f"no model for {schema} is bundled or in {usual_folder(schema)}; add --model")
+    log.info("Evaluating the bundled model %s", schema)
+    return bundled_models()[schema]
+
+
+def _table_paths(tables: Paths, use: Use) -> list[Path]:
     if not (paths := as_paths(tables)):
         raise InputError("give at least one table")
-    return paths
+    return [table_path(path, use) for path in paths]
 
 
-def _alike_chunks(paths: list[Path], model: Model) -> Iterator[pa.Table]:
-    """With the columns and types of the first, less the results of any earlier scoring."""
+def _alike_chunks(paths: list[Path], schema: Schema) -> Iterator[tuple[pa.Table, pa.Table]]:
+    """For the model, and with the first file's own columns and types, less the results of any earlier scoring."""
     layout = None
     for path in paths:
-        for chunk in read_table(path, model.schema):
-            chunk = chunk.drop_columns([name for name in _ADDED_COLUMNS if name in chunk.column_names])
-            layout = layout or chunk.schema
-            if set(chunk.column_names) != set(layout.names):
+        for chunk in read_chunks(path, schema):
+            own = chunk.own.drop_columns([name for name in _ADDED_COLUMNS if name in chunk.own.column_names])
+            layout = layout or own.schema
+            names, wanted = column_names(own.column_names, schema), column_names(layout.names, schema)
+            if set(names) != set(wanted):
                 raise InputError(f"{path} has other columns than {paths[0]}; score them one at a time")
             try:
-                yield chunk.select(layout.names).cast(layout)
+                own = own.rename_columns(names).select(wanted).rename_columns(layout.names).cast(layout)
             except pa.ArrowException as error:
                 raise InputError(f"{path} has other types than {paths[0]}; score them one at a time") from error
+            yield chunk.table, own

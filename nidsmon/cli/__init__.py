@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from nidsmon.cli import baseline, detect, extract, listings, mute, tables
+from nidsmon.cli import baseline, datasets, detect, extract, listings, mute, tables
 from nidsmon.cli.terminal import report_logs, say
 from nidsmon.errors import InputError, NidsmonError
 
@@ -31,6 +31,7 @@ for command in (
     listings.interfaces,
 ):
     app.command()(command)
+app.add_typer(datasets.app)
 
 
 def main() -> int:

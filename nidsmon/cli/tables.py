@@ -1,12 +1,13 @@
 """`nidsmon train`, `score` and `evaluate`."""
 
 import json
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 import nidsmon
-from nidsmon.cli.options import Device, Force, ModelOutput, Seed, Sensitivity, TableOutput, Tables, option
+from nidsmon.cli.options import Device, Force, Seed, Sensitivity, TableOutput, Tables, option
 from nidsmon.cli.terminal import say, show, training_progress
 from nidsmon.schemas import MODEL_SCHEMAS
 from nidsmon.wording import counted
@@ -17,21 +18,42 @@ _FIGURE_NAMES = {"f1": "F1", "f1_normal": "F1 of normal rows", "mcc": "MCC", "au
 
 def train(
     tables: Tables,
-    schema: Annotated[str, option("--schema", metavar="|".join(MODEL_SCHEMAS), help="The tables' columns.")],
-    output: ModelOutput,
+    schema: Annotated[
+        str | None,
+        option(
+            "--schema", metavar="NAME", help=f"One of {', '.join(MODEL_SCHEMAS)}. By default, what the tables show."
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, option("-o", "--output", metavar="DIR", help="The folder for the model; by default SCHEMA-model.")
+    ] = None,
+    wire: Annotated[
+        bool, Option("--wire", help="Leave out columns that packets cannot supply or that describe a test bed.")
+    ] = False,
     arch: Annotated[str, option("--arch", metavar="NAME", help="The network.")] = "cnvae",
     recipe: Annotated[str, option("--recipe", metavar="NAME", help="Scaling, optimiser and score.")] = "tuned",
     epochs: Annotated[int | None, option("--epochs", metavar="N", help="Instead of the recipe's.")] = None,
+    max_rows: Annotated[
+        int | None, option("--max-rows", metavar="N", help="Of more normal rows, take a sample; by default 500000.")
+    ] = None,
     seed: Seed = 0,
     device: Device = "auto",
     force: Force = False,
 ) -> None:
-    """Train a model on the normal rows of tables."""
+    """Train a model on the normal rows of tables, or of a fetched dataset such as nsl-kdd."""
+    from nidsmon.api.tables import schema_of, usual_folder
+
+    schema = schema_of(tables, schema)
+    output = output or usual_folder(schema)
     with training_progress() as progress:
-        model = nidsmon.train(tables, schema, output, arch, recipe, epochs, seed, device, force, progress)
-    rows = sum(source["rows"] for source in model.provenance["training_data"])
+        model = nidsmon.train(
+            tables, schema, output, arch, recipe, epochs, seed, device, force, progress, wire=wire, max_rows=max_rows
+        )
+    rows = counted(sum(source["rows"] for source in model.provenance["training_data"]), "normal row")
+    if sampled := model.provenance["recipe"].get("sampled_rows"):
+        rows = f"a uniform sample of {sampled:,} of {rows}"
     show(
-        f"Trained on {counted(rows, 'normal row')} on {model.device.type}, and saved in {output}. "
+        f"Trained on {rows} of {schema} on {model.device.type}, and saved in {output}. "
         f"{model.false_alarm_rate:.1%} of them score above the threshold, {model.threshold:.4g}."
     )
 
@@ -52,7 +74,9 @@ def score(
 
 def evaluate(
     tables: Tables,
-    model: _Model,
+    model: Annotated[
+        str | None, option("--model", metavar="NAME|DIR", help="By default SCHEMA-model, or else the bundled one.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
     device: Device = "auto",
     sensitivity: Sensitivity = "normal",

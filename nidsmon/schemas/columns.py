@@ -1,8 +1,8 @@
 """The column definitions in `features/`."""
 
 import tomllib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import resources
 from typing import Any, Literal
@@ -27,6 +27,17 @@ class Column:
     def is_whole(self) -> bool:
         return self.type in ("count", "flag")
 
+    @property
+    def is_written_as_number(self) -> bool:
+        """A category may be too, such as a protocol's number."""
+        if self.type == "category":
+            return bool(self.vocabulary) and all(word.isdigit() for word in self.vocabulary)
+        return self.type != "text"
+
+    @property
+    def suits_the_wire(self) -> bool:
+        return self.from_packets != "unavailable" and not self.test_bed
+
     def in_words(self, value: float | str | None) -> str:
         if value is None or isinstance(value, str):
             return value or "missing"
@@ -39,11 +50,13 @@ class Column:
 class Schema:
     name: str
     columns: dict[str, Column]
-    trailing: Sequence[str] = ()
 
     @property
     def extracted(self) -> list[Column]:
         return [column for column in self.columns.values() if column.from_packets != "unavailable"]
+
+    def with_only(self, names: Iterable[str]) -> "Schema":
+        return replace(self, columns={name: self.columns[name] for name in names})
 
 
 def read_features(name: str) -> dict[str, Any]:

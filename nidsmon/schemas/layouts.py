@@ -16,6 +16,7 @@ class Label:
     attack: str = "attack"
     other_attacks: Sequence[str] = ()
     unsure: str | None = None
+    kinds: str | None = None
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Form:
     separator: str = ","
     header: bool = False
     arff: bool = False
+    ragged: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Layouts:
     forms: Sequence[Form]
     label: Label = Label()
     aliases: Mapping[str, str] = field(default_factory=dict)
+    optional: Sequence[str] = ()
+    most_absent: int = 0
 
     @property
     def native(self) -> Form:
@@ -46,8 +50,14 @@ def load_layouts(schema: str) -> Layouts:
     table = read_features("layouts").get(schema)
     if table is None:
         return Layouts([Form("own", columns, len(columns), header=True)])
+
+    def spelt_out(names: Sequence[str]) -> list[str]:
+        return [name for entry in names for name in (columns if entry == _ALL_COLUMNS else [entry])]
+
     forms = []
     for form in table["forms"]:
-        fields = [name for entry in form["fields"] for name in (columns if entry == _ALL_COLUMNS else [entry])]
+        fields = spelt_out(form["fields"])
         forms.append(Form(**{"fewest": len(fields), **form, "fields": fields}))
-    return Layouts(forms, Label(**table["label"]), table.get("aliases", {}))
+    optional = spelt_out(table.get("optional", ()))
+    most_absent = table.get("most_absent", len(optional))
+    return Layouts(forms, Label(**table["label"]), table.get("aliases", {}), optional, most_absent)

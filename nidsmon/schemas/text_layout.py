@@ -2,64 +2,150 @@
 
 import csv
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from nidsmon.errors import InputError
-from nidsmon.schemas.columns import Schema
+from nidsmon.schemas.columns import Schema, load_schema
+from nidsmon.schemas.layouts import Form, load_layouts
 
 MAX_LINES_BEFORE_TABLE = 1000
+COMMENT = r"[#%@]|```"  # ARFF has % and @, and Markdown has fences.
+SPREADSHEET_ERROR = r"#(N/A\b|[A-Z/0]+[!?])"  # Such as #DIV/0!, which is a value.
 _SEPARATORS = ",;\t| "
-# ARFF has % and @, and Markdown has fences. A spreadsheet's #N/A or #DIV/0! is a value.
-_COMMENT = re.compile(r"#(?!N/A\b|[A-Z/0]+[!?])|[%@]|```")
+_TITLE_LINES = 5
+_ATTRIBUTE = re.compile(r"""\s*@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)""", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,e+-]*|0x[\da-f]+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Layout:
     separator: str
-    names: list[str]
+    headings: list[str]
     lines_before_rows: int
+    header: str | None = None  # The line of headings, which files that were joined repeat.
+    first_row: Sequence[str] = ()  # Where the columns go by position.
 
 
 def column_name(heading: object) -> str:
-    return "_".join(str(heading).strip().strip("'\"").lower().replace("-", " ").split())
+    return "_".join(re.findall(r"[^\s_-]+", str(heading).strip().strip("'\"").lower()))
 
 
-def is_comment(line: str) -> bool:
-    return _COMMENT.match(line) is not None
+def column_names(headings: Iterable[object], schema: Schema) -> list[str]:
+    """The schema's name for each heading that it knows. An alias yields to a column that has the name itself."""
+    names = [column_name(heading) for heading in headings]
+    known = {alias: name for alias, name in load_layouts(schema.name).aliases.items() if name not in names}
+    known |= {name.lower(): name for name in load_schema(schema.name).columns}
+    return [known.get(name, name) for name in names]
 
 
-def _numbers_the_columns(names: list[str]) -> bool:
-    """Whether it is the header 0,1,2,... that pandas writes for a table that has none."""
-    return any(names == [str(first + place) for place in range(len(names))] for first in (0, 1))
+def is_header(headings: Iterable[object], schema: Schema) -> bool:
+    return len(schema.columns.keys() & column_names(headings, schema)) > len(schema.columns) // 2
 
 
-def find_layout(lines: Iterable[str], schema: Schema) -> Layout:
-    wanted, above = len(schema.columns), ""
-    for number, line in enumerate(islice(lines, MAX_LINES_BEFORE_TABLE)):
-        by_separator = {mark: next(csv.reader([line], delimiter=mark), []) for mark in _SEPARATORS}
-        marks = [mark for mark in _SEPARATORS if sum(map(bool, by_separator[mark])) > wanted // 2]
-        if not marks:  # A title, or an empty row.
-            above = line
+def find_layout(lines: Sequence[str], schema: Schema) -> Layout:
+    if headed := _find_header(lines, schema):
+        return headed
+    attributes = [match[1].strip("'\"") for match in map(_ATTRIBUTE.match, lines) if match]
+    for number, line in enumerate(lines):
+        separator, fields = _split(line, schema)
+        if not _is_row(line, fields, schema):
             continue
-        separator = next((mark for mark in marks if len(by_separator[mark]) >= wanted), marks[0])
-        headings = [field.lstrip("#").strip() for field in by_separator[separator]]
-        names = [column_name(heading) for heading in headings]
-        if len(schema.columns.keys() & names) > wanted // 2:
-            return Layout(separator, headings, number + 1)
-        is_row = sum(name[:1].isdigit() for name in names) > wanted // 2
-        if is_row and not is_comment(line) and not _numbers_the_columns(names):
-            if separator != " " and re.match(rf"\d+{re.escape(separator)}\S", above):
-                raise InputError(f"line {number} starts like a row, but breaks off")
-            return Layout(separator, _positional_names(names, schema, number + 1), number)
-        above = ""
-    raise InputError(f"found no table with {schema.name}'s {wanted} columns")
+        if is_header(attributes, schema):
+            layout = Layout(separator, attributes, number)
+        else:
+            layout = Layout(separator, _positional_names(fields, schema, number + 1), number, first_row=fields)
+        return _with_rows_above(layout, lines, schema)
+    raise InputError(f"found no table with {schema.name}'s {len(schema.columns)} columns")
+
+
+def _find_header(lines: Sequence[str], schema: Schema) -> Layout | None:
+    rows: list[list[str]] = []  # Or titles that hold many numbers.
+    for number, line in enumerate(lines):
+        separator, fields = _split(line, schema)
+        if is_header(fields, schema) and not line.startswith("@"):
+            is_first = all(len(row) != len(fields) for row in rows)
+            return Layout(separator, fields, number + 1, line.rstrip("\n")) if is_first else None
+        if _is_row(line, fields, schema):
+            rows.append(fields)
+        if len(rows) > _TITLE_LINES:
+            break
+    return None
+
+
+def _fields(line: str, separator: str) -> list[str]:
+    return [field.lstrip("#").strip() for field in next(csv.reader([line], delimiter=separator), [])]
+
+
+def _split(line: str, schema: Schema) -> tuple[str, list[str]]:
+    """By the separator that gives the most fields. Spaces may be padding, so they come last."""
+    ways = [(mark, _fields(line, mark)) for mark in _SEPARATORS]
+    wide = [way for way in ways if sum(map(bool, way[1])) > len(schema.columns) // 2]
+    # Every decimal comma needs a field of its own, so commas lose a tie.
+    return max(wide or ways, key=lambda way: (way[0] != " ", len(way[1]), way[0] != ","))
+
+
+def _is_comment(line: str) -> bool:
+    return bool(re.match(COMMENT, line)) and not re.match(SPREADSHEET_ERROR, line)
+
+
+def _is_number(field: str) -> bool:
+    return _NUMBER.fullmatch(field.strip("'\"")) is not None
+
+
+def _numbers_the_columns(fields: list[str]) -> bool:
+    """Whether it is the header 0,1,2,... that pandas writes for a table that has none."""
+    return any(fields == [str(first + place) for place in range(len(fields))] for first in (0, 1))
+
+
+def _is_row(line: str, fields: list[str], schema: Schema) -> bool:
+    has_numbers = sum(map(_is_number, fields)) > len(schema.columns) // 2
+    return has_numbers and not _is_comment(line) and not _numbers_the_columns(fields)
 
 
 def _positional_names(fields: list[str], schema: Schema, line_number: int) -> list[str]:
-    names = [*schema.columns, *schema.trailing]
-    if len(fields) < len(schema.columns) or any(fields[len(names) :]):
-        expected = f"{len(schema.columns)} to {len(names)}"
+    forms = load_layouts(schema.name).forms
+    fitting = [form for form in forms if len(fields) >= form.fewest and not any(fields[len(form.fields) :])]
+    if not fitting:
+        widths = dict.fromkeys(" to ".join(map(str, sorted({form.fewest, len(form.fields)}))) for form in forms)
+        expected = " or ".join(widths)
         raise InputError(f"line {line_number} has {len(fields)} fields; {schema.name} without a header has {expected}")
-    return [*names, *[""] * len(fields)][: len(fields)]
+    form: Form = min(fitting, key=lambda form: (misfits(form.fields, fields, schema), -form.fewest))
+    names = [*form.fields, *[""] * len(fields)]
+    return names[: max(len(fields), len(form.fields) * form.ragged)]
+
+
+def misfits(names: Sequence[str], fields: Sequence[str], schema: Schema) -> int:
+    """How many fields are words where the schema has numbers, or the other way round."""
+    columns = load_schema(schema.name).columns
+    pairs = [(columns[name], field) for name, field in zip(names, fields, strict=False) if name in columns and field]
+    return sum(column.is_written_as_number != _is_number(field) for column, field in pairs)
+
+
+def _with_rows_above(layout: Layout, lines: Sequence[str], schema: Schema) -> Layout:
+    """What comes before the first clear row may be a row with gaps, or a header. Neither may pass for a title."""
+    first = layout.lines_before_rows
+    width = len(_fields(lines[first], layout.separator))
+    for number in reversed(range(first)):
+        line, fields = lines[number], _fields(lines[number], layout.separator)
+        if _is_comment(line) or not any(fields) or _numbers_the_columns(fields):
+            continue
+        if len(fields) == width and any(map(_is_number, fields)):
+            first = number
+            continue
+        if layout.separator != " " and re.match(rf"\d+{re.escape(layout.separator)}\S", line):
+            raise InputError(f"line {number + 1} starts like a row, but breaks off")
+        named = zip(column_names(fields, schema), layout.headings, strict=False)
+        if len(fields) == width and any(name in schema.columns and name != there for name, there in named):
+            raise InputError(f"the header in line {number + 1} names too few of {schema.name}'s columns")
+        break
+    return replace(layout, lines_before_rows=first)
+
+
+def fewest_fields(layout: Layout, schema: Schema) -> int:
+    """A row may stop short once it has given the schema's columns and its label."""
+    layouts, names = load_layouts(schema.name), column_names(layout.headings, schema)
+    ends = {name: place for place, name in enumerate(names, 1)}
+    columns_end = max(ends.get(name, 0) for name in load_schema(schema.name).columns)
+    ragged = [form.fewest for form in layouts.forms if form.ragged and form.fewest < len(names)]
+    return max(columns_end, min([ends.get(layouts.label.column, len(names)), *ragged]))

@@ -4,6 +4,8 @@
 scaled to 0..1, and categories become one-hot.
 """
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +19,9 @@ from torch import Tensor, nn
 
 from nidsmon.schemas.columns import Schema
 
+MAX_LEARNT_WORDS = 128  # For each category, beyond its schema's vocabulary. Each is an input of the network.
+OTHER_WORDS = "(Other)"  # Stands for the rest, where there were more. No table has it: unknown words are lower-case.
+_COUNTED_WORDS = 1 << 12
 _UNKNOWN = -1
 _LEAST_SPAN = 10  # In tolerances.
 _LARGEST_EXCESS = 100.0  # In ranges. It keeps the score of an infinite value finite.
@@ -63,24 +68,52 @@ class Encoding:
 
 
 def _codes(values: pa.ChunkedArray, words: Sequence[str]) -> NDArray[Any]:
-    return pc.index_in(values, pa.array(words, pa.string())).fill_null(_UNKNOWN).to_numpy()
+    codes = pc.index_in(values, pa.array(words, pa.string()))
+    if words[-1] == OTHER_WORDS:
+        codes = pc.if_else(values.is_valid(), codes.fill_null(len(words) - 1), None)
+    return codes.fill_null(_UNKNOWN).to_numpy()
 
 
-def fit_encoding(table: pa.Table, schema: Schema) -> Encoding:
+class Survey:
+    """The range of each number, and the commonest words of each category, in a stream of rows."""
+
+    def __init__(self, schema: Schema) -> None:
+        categories = [name for name, column in schema.columns.items() if column.type == "category"]
+        self.words: dict[str, Counter[str]] = {name: Counter() for name in categories}
+        self.ranges = {name: (math.inf, -math.inf) for name in schema.columns if name not in categories}
+
+    def add(self, table: pa.Table) -> None:
+        for name, (low, high) in self.ranges.items():
+            values = table[name].to_numpy().astype(np.float64, copy=False)
+            self.ranges[name] = float(values.min(initial=low)), float(values.max(initial=high))
+        for name, counts in self.words.items():
+            seen = table[name].cast(pa.string()).value_counts()
+            counts.update(dict(zip(seen.field("values").to_pylist(), seen.field("counts").to_pylist(), strict=True)))
+            if len(counts) > _COUNTED_WORDS:
+                self.words[name] = Counter(dict(counts.most_common(_COUNTED_WORDS)))
+
+
+def fit_encoding(table: pa.Table, schema: Schema, survey: Survey | None = None) -> Encoding:
+    """If `table` is a sample, `survey` is that of all the rows."""
+    if survey is None:
+        survey = Survey(schema)
+        survey.add(table)
     scaling, vocabulary = {}, {}
     usual: dict[str, float | str] = {}
     for name, column in schema.columns.items():
         if column.type == "category":
-            seen = table[name].cast(pa.string()).value_counts()
-            words = seen.field("values").to_pylist()
-            vocabulary[name] = [*column.vocabulary, *sorted(set(words) - set(column.vocabulary))]
-            usual[name] = words[seen.field("counts").to_numpy().argmax()]
+            commonest = [word for word, _ in survey.words[name].most_common()]
+            learnt = [word for word in commonest if word not in column.vocabulary]
+            rest = [OTHER_WORDS] * (len(learnt) > MAX_LEARNT_WORDS)
+            vocabulary[name] = [*column.vocabulary, *sorted(learnt[:MAX_LEARNT_WORDS]), *rest]
+            usual[name] = commonest[0]
         else:
-            values = table[name].to_numpy()
-            low = column.allowance if column.tolerance else float(values.min())
+            low, high = survey.ranges[name]
+            low = column.allowance if column.tolerance else low
             is_log = column.type in ("count", "real") and not column.tolerance
-            scaling[name] = Scaling(is_log, low, max(float(values.max()), low), column.tolerance)
-            usual[name] = max(float(np.quantile(values, 0.99 if column.tolerance else 0.5, method="lower")), low)
+            scaling[name] = Scaling(is_log, low, max(high, low), column.tolerance)
+            quantile = np.quantile(table[name].to_numpy(), 0.99 if column.tolerance else 0.5, method="lower")
+            usual[name] = max(float(quantile), low)
     return Encoding(list(schema.columns), scaling, vocabulary, usual)
 
 
@@ -108,7 +141,7 @@ class Encoder(nn.Module):
         self._keep("bottom", torch.where(least > 0, 0, -torch.inf))
         self._keep("top", (high - low) / self.span)
         self._keep("number_inputs", torch.tensor([first_input[name] for name in encoding.scaling]))
-        self._keep("category_inputs", torch.tensor([first_input[name] for name in encoding.vocabulary]))
+        self._keep("category_inputs", torch.tensor([first_input[name] for name in encoding.vocabulary]).long())
         self._keep("column_order", torch.tensor([gathered.index(name) for name in encoding.columns]))
 
     def _keep(self, name: str, values: Tensor) -> None:

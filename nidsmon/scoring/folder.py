@@ -80,7 +80,7 @@ def _read(folder: Path) -> Model:
     description = json.loads(_read_file(folder / _DESCRIPTION))
     if description["format_version"] != FORMAT_VERSION:
         raise InputError(f"the model {folder} has format {description['format_version']!r}; upgrade nidsmon to use it")
-    schema = load_schema(check_schema(description["schema"], MODEL_SCHEMAS))
+    schema = load_schema(check_schema(description["schema"], MODEL_SCHEMAS)).with_only(description["columns"])
     scaling = {name: Scaling(**scale) for name, scale in description["scaling"].items()}
     encoding = Encoding(description["columns"], scaling, description["vocabulary"], description["usual"])
     stated = {**description["other_sensitivities"], "normal": description}

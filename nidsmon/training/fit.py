@@ -16,7 +16,7 @@ from torch import Tensor
 from nidsmon.errors import InputError, NidsmonError
 from nidsmon.networks import ARCHITECTURES
 from nidsmon.schemas.columns import Schema
-from nidsmon.scoring.encoding import fit_encoding
+from nidsmon.scoring.encoding import Survey, fit_encoding
 from nidsmon.scoring.model import SENSITIVITIES, Level, Model
 from nidsmon.scoring.scorer import Scorer
 
@@ -43,6 +43,11 @@ RECIPES = {"tuned": Recipe()}
 TRAFFIC_RECIPE = Recipe("traffic", kl_weight=0.02, variance_floor=0.25, false_alarm_rate=0.01, least_error=14)
 
 
+def check_settings(recipe: Recipe, seed: int) -> None:
+    if recipe.epochs < 1 or not 0 <= seed < 2**63:
+        raise InputError("the epochs must be at least 1, and the seed a whole number from 0 to 2**63")
+
+
 def fit(
     rows: pa.Table,
     schema: Schema,
@@ -51,12 +56,13 @@ def fit(
     seed: int,
     device: torch.device,
     progress: Progress | None = None,
+    survey: Survey | None = None,
 ) -> Model:
-    if recipe.epochs < 1 or not 0 <= seed < 2**63:
-        raise InputError("the epochs must be at least 1, and the seed a whole number from 0 to 2**63")
+    """If `rows` are a sample, `survey` is that of all the rows."""
+    check_settings(recipe, seed)
     if len(rows) < MIN_ROWS:
         raise InputError(f"training needs at least {MIN_ROWS} normal rows, and there are {len(rows)}")
-    encoding = fit_encoding(rows, schema)
+    encoding = fit_encoding(rows, schema, survey)
     gathered = [part.to(device) for part in encoding.gather(rows)]
     with torch.random.fork_rng():  # The caller's random numbers are left alone.
         torch.manual_seed(seed)

@@ -1,8 +1,9 @@
 """Labelled rows for training and evaluation."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,10 @@ from numpy.typing import NDArray
 
 from nidsmon.errors import InputError
 from nidsmon.schemas.columns import Schema
-from nidsmon.schemas.tables import attack_labels, read_table
+from nidsmon.schemas.table_files import reading
+from nidsmon.schemas.table_labels import LabelColumn, find_labels
+from nidsmon.schemas.tables import read_table
+from nidsmon.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -24,29 +28,50 @@ class Rows:
 
 
 def read_rows(paths: Sequence[Path], schema: Schema, needs_labels: bool) -> Rows:
-    """The rows that have no missing value. If labels are not needed, a table without them counts as normal."""
-    parts = [_read_one(path, schema, needs_labels) for path in paths]
+    """All of `stream_rows` at once."""
+    parts = [part for path in paths for part in stream_rows(path, schema, needs_labels)]
     return Rows(pa.concat_tables(part.table for part in parts), np.concatenate([part.is_attack for part in parts]))
 
 
-def _read_one(path: Path, schema: Schema, needs_labels: bool) -> Rows:
-    table = pa.concat_tables(read_table(path, schema), promote_options="permissive")
-    try:
-        labels = attack_labels(table, schema)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+def stream_rows(path: Path, schema: Schema, needs_labels: bool) -> Iterator[Rows]:
+    """The rows that have no missing value. If labels are not needed, a table without them counts as normal."""
+    labels, tables = _labels_and_tables(path, schema)
     if labels is None:
         if needs_labels:
             raise InputError(f"{path} has no label column")
         log.warning("%s has no label column; taking all its rows as normal", path)
-        labels = pa.chunked_array([np.zeros(len(table), bool)])
-    complete, columns = labels.is_valid(), {}
+    left_out = unsure = 0
+    for table in tables:
+        with reading(path):
+            is_attack = labels.attacks(table) if labels else pa.repeat(False, len(table))
+        rows = _complete_rows(table, is_attack, schema)
+        left_out += len(table) - len(rows.table)
+        unsure += labels.unsure_rows(table) if labels else 0
+        yield rows
+    for count, cause in ((left_out - unsure, "with missing values"), (unsure, "labelled unsure")):
+        if count:
+            log.warning("%s: left out %s %s", path, counted(count, "row"), cause)
+
+
+def _labels_and_tables(path: Path, schema: Schema) -> tuple[LabelColumn | None, Iterator[pa.Table]]:
+    """One column labels the whole file. If the first chunk does not show which, the file is read again."""
+    tables = read_table(path, schema)
+    first = next(tables)
+    is_past_first = False
+    for table in chain([first], tables):
+        is_past_first = table is not first
+        with reading(path):
+            labels = find_labels(table, schema)
+        if labels or table.num_columns == len(schema.columns):
+            break
+    return labels, read_table(path, schema) if is_past_first else chain([first], tables)
+
+
+def _complete_rows(table: pa.Table, is_attack: pa.Array, schema: Schema) -> Rows:
+    complete, columns = is_attack.is_valid(), {}
     for name, column in schema.columns.items():
         is_category = column.type == "category"
         columns[name] = table[name] if is_category else table[name].cast(pa.float64(), safe=False)
         is_usable = columns[name].is_valid() if is_category else pc.is_finite(columns[name].cast(pa.float32(), False))
         complete = pc.and_(complete, is_usable.fill_null(False))
-    kept = pa.table(columns).filter(complete)
-    if len(kept) < len(table):
-        log.warning("%s: left out %s rows with missing values", path, f"{len(table) - len(kept):,}")
-    return Rows(kept, labels.filter(complete).to_numpy().astype(bool))
+    return Rows(pa.table(columns).filter(complete), np.asarray(is_attack.filter(complete), bool))

@@ -6,9 +6,11 @@ import pyarrow.parquet
 import pytest
 
 from nidsmon import InputError
-from nidsmon.schemas import tables
+from nidsmon.schemas import table_files
 from nidsmon.schemas.columns import load_schema
-from nidsmon.schemas.tables import MAX_LINE_CHARACTERS, attack_labels, read_table
+from nidsmon.schemas.table_files import MAX_LINE_CHARACTERS
+from nidsmon.schemas.table_labels import find_labels
+from nidsmon.schemas.tables import read_table
 
 SCHEMA = load_schema("nsl-kdd")
 ROWS = [
@@ -22,6 +24,11 @@ ROWS = [
 LABELS, IS_ATTACK = ["normal", "neptune", "normal"], [False, True, False]
 HEADER = ",".join([*SCHEMA.columns, "label", "difficulty"]) + "\n"
 BODY = "".join(",".join(map(str, [*row.values(), label, 20])) + "\n" for row, label in zip(ROWS, LABELS, strict=True))
+
+
+def attack_labels(table, schema):
+    labels = find_labels(table, schema)
+    return labels and labels.attacks(table)
 
 
 def each_line(text, change):
@@ -152,13 +159,26 @@ def test_the_longest_line(read):
     assert_is_the_sample(read("x" * MAX_LINE_CHARACTERS + "\n" + BODY))
 
 
-def test_chunks_keep_rows_and_their_numbers(read, monkeypatch):
-    monkeypatch.setattr(tables, "_CHUNK_ROWS", 2)
-    assert_is_the_sample(read(HEADER + BODY + "\n" * 4))
-    with pytest.raises(InputError, match="row 4: src_bytes"):
-        read(HEADER + BODY + BODY.replace("12345", "many"))
-    with pytest.raises(InputError, match="line 5 has 2 fields"):
-        read(HEADER + BODY + "1,tcp\n")
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(table_files, "MAX_LINES_BEFORE_TABLE", 1)
+    monkeypatch.setattr(table_files, "_BLOCK_CHARACTERS", 100)
+
+
+def test_chunks_keep_rows_and_their_numbers(read, small_blocks):
+    assert_is_the_sample(read(HEADER + BODY + "\n" * 400))
+    assert_is_the_sample(read(HEADER + BODY.replace(",20\n", ',"one\ntwo\nthree"\n')))
+    with pytest.raises(InputError, match="row 7: src_bytes"):
+        read(HEADER + BODY * 2 + BODY.replace("12345", "many"))
+    with pytest.raises(InputError, match="line 8 has 2 fields"):
+        read(HEADER + BODY * 2 + "1,tcp\n")
+
+
+def test_json_lines_come_in_chunks_of_one_type(read, small_blocks):
+    rows = [ROWS[0] | {"note": None, "weight": 1}, ROWS[1] | {"note": "late", "weight": 0.5}, ROWS[2]]
+    table = read("\ufeff" + "\n\n".join(map(json.dumps, rows)), "table.jsonl")
+    assert table["note"].num_chunks == 3
+    assert (table["note"].to_pylist(), table["weight"].to_pylist()) == ([None, "late", None], [1, 0.5, None])
 
 
 @pytest.mark.parametrize(
