@@ -133,7 +133,10 @@ def evaluate(
         for part in stream_rows(path, model.schema, needs_labels=True):
             scores = model.scores(part.table)
             tally.add(part.is_attack, scores, model.is_anomalous(scores))
-    return tally.figures()
+    figures = tally.figures()
+    if not figures["rows"]:
+        raise InputError("no row is complete, so there is nothing to measure")
+    return figures
 
 
 def _usual_model(schema: str) -> Path:

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from nidsmon.errors import InputError
 from nidsmon.schemas import MODEL_SCHEMAS
-from nidsmon.schemas.columns import Schema, load_schema
+from nidsmon.schemas.columns import Schema, load_schema, read_features
 from nidsmon.schemas.layouts import load_layouts
 from nidsmon.schemas.table_files import first_lines, reading, stated_headings
 from nidsmon.schemas.tables import absent_columns, lacks
-from nidsmon.schemas.text_layout import Layout, column_name, column_names, find_layout, is_header, misfits
+from nidsmon.schemas.text_layout import Layout, column_name, column_names, find_layout, is_header, misfit_share
 from nidsmon.wording import listed
 
-_MOST_MISFITS = 0.1  # Of a schema's columns, in a first row: a few values may be missing.
+_MOST_MISFITS = 0.1  # Of the fields in the first rows: a few values may be missing.
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +34,8 @@ def _read_start(path: Path) -> _Start:
         raise InputError("it is a pipe, and has to be read more than once; save it as a file")
     headings = stated_headings(path)
     start = _Start(headings, first_lines(path) if headings is None else [])
+    if not start.headings and not any(map(str.strip, start.lines)):
+        raise InputError("it is empty")
     if start.lines and start.lines[0].startswith("anomalyID"):
         raise InputError("it is one of MAWILab's label files, not a table; give it to `nidsmon extract --labels`")
     return start
@@ -58,9 +60,11 @@ def _recognise(start: _Start) -> str:
             layout = start.layout(schema)
             if not is_header(layout.headings, schema):
                 continue
-            if misfits(layout.headings, layout.first_row, schema) > _MOST_MISFITS * len(schema.columns):
+            if misfit_share(layout.headings, layout.first_rows, schema) > _MOST_MISFITS:
                 continue
-            if layout.first_row and not _has_own_word(layout, schema):
+            if layout.first_rows and schema.name not in read_features("layouts"):  # Ours always have a header.
+                continue
+            if layout.first_rows and not _has_own_word(layout, schema):
                 alike.append(schema.name)
             else:
                 found[schema.name] = set(schema.columns) - set(absent_columns(_names(layout, schema), schema))
@@ -83,8 +87,9 @@ def _has_own_word(layout: Layout, schema: Schema) -> bool:
     label = load_layouts(schema.name).label
     known = {name: column.vocabulary for name, column in schema.columns.items()}
     known[label.column] = (label.normal, label.attack, label.unsure or label.normal)
-    row = zip(layout.headings, map(column_name, layout.first_row), strict=False)
-    return any(not word.isdigit() and word in map(column_name, known.get(name, ())) for name, word in row)
+    words = {(name, column_name(word)) for name, words in known.items() for word in words}
+    seen = (pair for row in layout.first_rows for pair in zip(layout.headings, map(column_name, row), strict=False))
+    return any(not word.isdigit() and (name, word.rstrip(".")) in words for name, word in seen)
 
 
 def columns_to_learn(paths: Sequence[Path], schema: Schema) -> Schema:

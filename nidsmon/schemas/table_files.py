@@ -6,9 +6,10 @@ Text is taken a block at a time, and Arrow does all the work on its lines.
 import csv
 import gzip
 import io
+import json
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -58,9 +59,9 @@ def file_chunks(path: Path, schema: Schema) -> Iterator[pa.Table]:
             yield from map(pa.table, file.iter_batches(_PARQUET_ROWS))
     elif _is_json(path):
         # A column's type may show only late in the file, and every chunk must have the same.
-        types = [_parse_json(block).schema for block in _json_blocks(path)] or [pa.schema([])]
+        types = [_parse_json(*block).schema for block in _json_blocks(path)] or [pa.schema([])]
         agreed = pa.unify_schemas(types, promote_options="permissive")
-        yield from (_parse_json(block, agreed) for block in _json_blocks(path))
+        yield from (_parse_json(*block, agreed) for block in _json_blocks(path))
     else:
         with _open_text(path) as text:
             yield from _text_chunks(text, schema)
@@ -72,7 +73,7 @@ def stated_headings(path: Path) -> list[str] | None:
         with path.open("rb") as stream:
             return pyarrow.parquet.read_schema(stream).names
     if _is_json(path):
-        return [name for block in islice(_json_blocks(path), 1) for name in _parse_json(block).column_names]
+        return [name for block in islice(_json_blocks(path), 1) for name in _parse_json(*block).column_names]
     return None
 
 
@@ -117,14 +118,33 @@ def _blocks(text: io.TextIOBase, start: str = "") -> Iterator[str]:
         yield (block + rest).replace("\ufeff", "")  # Files that were joined each bring their byte-order mark.
 
 
-def _json_blocks(path: Path) -> Iterator[bytes]:
+def _json_blocks(path: Path) -> Iterator[tuple[str, int]]:
+    """Each with the number of lines before it."""
+    lines_before = 0
     with _open_text(path) as text:
-        yield from (block.encode() for block in _blocks(text) if not block.isspace())
+        for block in _blocks(text):
+            if block.strip():
+                yield block, lines_before
+            lines_before += block.count("\n")
 
 
-def _parse_json(block: bytes, types: pa.Schema | None = None) -> pa.Table:
-    options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
-    return pyarrow.json.read_json(pa.BufferReader(block), options, pyarrow.json.ParseOptions(explicit_schema=types))
+def _parse_json(block: str, lines_before: int, types: pa.Schema | None = None) -> pa.Table:
+    def parse(content: bytes) -> pa.Table:
+        options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(content) + 1)
+        return pyarrow.json.read_json(pa.BufferReader(content), options, pyarrow.json.ParseOptions(types))
+
+    try:
+        return parse(block.encode())
+    except pa.ArrowInvalid:  # Arrow names no line, and refuses the NaN that Python writes.
+        lines = enumerate(block.split("\n"), lines_before + 1)
+        return parse("\n".join(_strict_json(line, number) for number, line in lines if line.strip()).encode())
+
+
+def _strict_json(line: str, number: int) -> str:
+    with suppress(ValueError, RecursionError):
+        if isinstance(row := json.loads(line, parse_constant=lambda _: None), dict):
+            return json.dumps(row)
+    raise InputError(f"line {number} is not a JSON object")
 
 
 def _text_chunks(text: io.TextIOBase, schema: Schema) -> Iterator[pa.Table]:

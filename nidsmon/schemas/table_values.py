@@ -43,7 +43,7 @@ def as_numbers(words: pa.Array) -> pa.Array:
 
 def _words(values: pa.Array, vocabulary: Sequence[str] = ()) -> pa.Array:
     words = pc.replace_substring_regex(values, r"^b'(.*)'$", r"\1")  # ARFF, read by SciPy and saved by pandas.
-    words = pc.utf8_lower(pc.utf8_trim(pc.replace_substring(words, "\N{MINUS SIGN}", "-"), " \t\xa0'\""))
+    words = pc.utf8_lower(pc.utf8_trim(pc.replace_substring(words, "\N{MINUS SIGN}", "-"), " \0\t\xa0'\""))
     missing = [word for word in _MISSING if word not in vocabulary]  # One of UNSW-NB15's services is "-".
     return pc.if_else(pc.is_in(words, pa.array(missing)), None, words)
 
@@ -67,7 +67,7 @@ def _numbers(values: pa.ChunkedArray, column: Column, rows_before: int) -> pa.Ch
     numbers = as_numbers(words)
     refuse(pc.and_(words.is_valid(), numbers.is_null()), "which is not a number")
     refuse(_is_ambiguous(words, column), "which is ambiguous; remove thousands separators")
-    return numbers.take(encoded.indices)
+    return pa.chunked_array([numbers.take(encoded.indices)])
 
 
 def _is_ambiguous(words: pa.Array, column: Column) -> pa.Array:

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 
 from nidsmon.errors import InputError
 from nidsmon.schemas.columns import Schema, load_schema
-from nidsmon.schemas.layouts import Form, load_layouts
+from nidsmon.schemas.layouts import load_layouts
 
 MAX_LINES_BEFORE_TABLE = 1000
 COMMENT = r"[#%@]|```"  # ARFF has % and @, and Markdown has fences.
 SPREADSHEET_ERROR = r"#(N/A\b|[A-Z/0]+[!?])"  # Such as #DIV/0!, which is a value.
 _SEPARATORS = ",;\t| "
-_TITLE_LINES = 5
+_TITLE_LINES, _SAMPLE_LINES = 5, 50
 _ATTRIBUTE = re.compile(r"""\s*@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)""", re.IGNORECASE)
-_NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,e+-]*|0x[\da-f]+", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,\xa0e+-]*|0x[\da-f]+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Layout:
     headings: list[str]
     lines_before_rows: int
     header: str | None = None  # The line of headings, which files that were joined repeat.
-    first_row: Sequence[str] = ()  # Where the columns go by position.
+    first_rows: Sequence[Sequence[str]] = ()  # Where the columns go by position.
 
 
 def column_name(heading: object) -> str:
@@ -44,6 +44,7 @@ def is_header(headings: Iterable[object], schema: Schema) -> bool:
 
 
 def find_layout(lines: Sequence[str], schema: Schema) -> Layout:
+    lines = _with_quotes_closed(lines)
     if headed := _find_header(lines, schema):
         return headed
     attributes = [match[1].strip("'\"") for match in map(_ATTRIBUTE.match, lines) if match]
@@ -54,9 +55,21 @@ def find_layout(lines: Sequence[str], schema: Schema) -> Layout:
         if is_header(attributes, schema):
             layout = Layout(separator, attributes, number)
         else:
-            layout = Layout(separator, _positional_names(fields, schema, number + 1), number, first_row=fields)
+            sample = [_fields(line, separator) for line in lines[number : number + _SAMPLE_LINES]]
+            rows = [row for line, row in zip(lines[number:], sample, strict=False) if _is_row(line, row, schema)]
+            layout = Layout(separator, _positional_names(rows, schema, number + 1), number, first_rows=rows)
         return _with_rows_above(layout, lines, schema)
     raise InputError(f"found no table with {schema.name}'s {len(schema.columns)} columns")
+
+
+def _with_quotes_closed(lines: Sequence[str]) -> list[str]:
+    """A row with a line break in a quoted value goes on one line. Blank ones keep the others' numbers."""
+    joined = list(lines)
+    odd = [number for number, line in enumerate(lines) if line.count('"') % 2]
+    for first, last in zip(odd[::2], odd[1::2], strict=False):
+        if last - first <= _TITLE_LINES:
+            joined[first : last + 1] = ["".join(lines[first : last + 1]).replace("\n", " "), *[""] * (last - first)]
+    return joined
 
 
 def _find_header(lines: Sequence[str], schema: Schema) -> Layout | None:
@@ -103,23 +116,28 @@ def _is_row(line: str, fields: list[str], schema: Schema) -> bool:
     return has_numbers and not _is_comment(line) and not _numbers_the_columns(fields)
 
 
-def _positional_names(fields: list[str], schema: Schema, line_number: int) -> list[str]:
+def _positional_names(rows: list[list[str]], schema: Schema, line_number: int) -> list[str]:
+    fields = rows[0]
     forms = load_layouts(schema.name).forms
     fitting = [form for form in forms if len(fields) >= form.fewest and not any(fields[len(form.fields) :])]
     if not fitting:
         widths = dict.fromkeys(" to ".join(map(str, sorted({form.fewest, len(form.fields)}))) for form in forms)
         expected = " or ".join(widths)
         raise InputError(f"line {line_number} has {len(fields)} fields; {schema.name} without a header has {expected}")
-    form: Form = min(fitting, key=lambda form: (misfits(form.fields, fields, schema), -form.fewest))
-    names = [*form.fields, *[""] * len(fields)]
-    return names[: max(len(fields), len(form.fields) * form.ragged)]
+    form = min(fitting, key=lambda form: (misfit_share(form.fields, rows, schema), -form.fewest))
+    if form.ragged:
+        return [*form.fields, *[""] * (max(map(len, rows)) - len(form.fields))]
+    filled = max(place for row in rows for place, field in enumerate(row, 1) if field)
+    # Separators at the end of every row do not bring back a column that the copy lacks.
+    is_cut = form.fewest <= filled < len(form.fields) and form.fields[filled] in schema.columns
+    return [*form.fields[: filled if is_cut else None], *[""] * len(fields)][: len(fields)]
 
 
-def misfits(names: Sequence[str], fields: Sequence[str], schema: Schema) -> int:
+def misfit_share(names: Sequence[str], rows: Sequence[Sequence[str]], schema: Schema) -> float:
     """How many fields are words where the schema has numbers, or the other way round."""
-    columns = load_schema(schema.name).columns
-    pairs = [(columns[name], field) for name, field in zip(names, fields, strict=False) if name in columns and field]
-    return sum(column.is_written_as_number != _is_number(field) for column, field in pairs)
+    pairs = [pair for row in rows for pair in zip(map(schema.columns.get, names), row, strict=False)]
+    wrong = [column.is_written_as_number != _is_number(field) for column, field in pairs if column and field]
+    return sum(wrong) / max(len(wrong), 1)
 
 
 def _with_rows_above(layout: Layout, lines: Sequence[str], schema: Schema) -> Layout:

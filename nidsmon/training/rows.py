@@ -1,6 +1,7 @@
 """Labelled rows for training and evaluation."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -16,7 +17,7 @@ from nidsmon.schemas.columns import Schema
 from nidsmon.schemas.table_files import reading
 from nidsmon.schemas.table_labels import LabelColumn, find_labels
 from nidsmon.schemas.tables import read_table
-from nidsmon.wording import counted
+from nidsmon.wording import counted, listed
 
 log = logging.getLogger(__name__)
 
@@ -41,16 +42,20 @@ def stream_rows(path: Path, schema: Schema, needs_labels: bool) -> Iterator[Rows
             raise InputError(f"{path} has no label column")
         log.warning("%s has no label column; taking all its rows as normal", path)
     left_out = unsure = 0
+    gaps: Counter[str] = Counter()
     for table in tables:
         with reading(path):
             is_attack = labels.attacks(table) if labels else pa.repeat(False, len(table))
-        rows = _complete_rows(table, is_attack, schema)
-        left_out += len(table) - len(rows.table)
-        unsure += labels.unsure_rows(table) if labels else 0
+        unsure_here = labels.unsure_rows(table) if labels else 0
+        rows, missing = _complete_rows(table, is_attack, schema)
+        gaps += Counter(missing | {"the label": is_attack.null_count - unsure_here})
+        left_out, unsure = left_out + len(table) - len(rows.table), unsure + unsure_here
         yield rows
-    for count, cause in ((left_out - unsure, "with missing values"), (unsure, "labelled unsure")):
-        if count:
-            log.warning("%s: left out %s %s", path, counted(count, "row"), cause)
+    if left_out > unsure:
+        where = listed([name for name, _ in gaps.most_common()], 3)
+        log.warning("%s: left out %s with missing values, in %s", path, counted(left_out - unsure, "row"), where)
+    if unsure:
+        log.warning("%s: left out %s labelled unsure", path, counted(unsure, "row"))
 
 
 def _labels_and_tables(path: Path, schema: Schema) -> tuple[LabelColumn | None, Iterator[pa.Table]]:
@@ -67,11 +72,13 @@ def _labels_and_tables(path: Path, schema: Schema) -> tuple[LabelColumn | None, 
     return labels, read_table(path, schema) if is_past_first else chain([first], tables)
 
 
-def _complete_rows(table: pa.Table, is_attack: pa.Array, schema: Schema) -> Rows:
-    complete, columns = is_attack.is_valid(), {}
+def _complete_rows(table: pa.Table, is_attack: pa.Array, schema: Schema) -> tuple[Rows, dict[str, int]]:
+    """Also how many values each column lacks."""
+    complete, columns, missing = is_attack.is_valid(), {}, {}
     for name, column in schema.columns.items():
         is_category = column.type == "category"
         columns[name] = table[name] if is_category else table[name].cast(pa.float64(), safe=False)
         is_usable = columns[name].is_valid() if is_category else pc.is_finite(columns[name].cast(pa.float32(), False))
-        complete = pc.and_(complete, is_usable.fill_null(False))
-    return Rows(pa.table(columns).filter(complete), np.asarray(is_attack.filter(complete), bool))
+        is_usable = is_usable.fill_null(False).combine_chunks()
+        complete, missing[name] = pc.and_(complete, is_usable), is_usable.false_count
+    return Rows(pa.table(columns).filter(complete), np.asarray(is_attack.filter(complete), bool)), missing
