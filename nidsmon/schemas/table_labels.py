@@ -63,7 +63,7 @@ def find_labels(table: pa.Table, schema: Schema) -> LabelColumn | None:
         return column
     if by_values := _by_values(table, others, label):
         return by_values
-    if label.kinds in others:
+    if label.kinds in others and LabelColumn(others[label.kinds]).attacks(table).true_count:
         return LabelColumn(others[label.kinds], blank_is_normal=True)
     if unclear:
         raise unclear
