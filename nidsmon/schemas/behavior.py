@@ -22,10 +22,11 @@ from nidsmon.flows.traits import (
 )
 from nidsmon.schemas import nsl_kdd
 from nidsmon.schemas.columns import load_schema
-from nidsmon.schemas.extractor import Extractor, Step
+from nidsmon.schemas.connections import row_type_of
+from nidsmon.schemas.extractor import Step
 from nidsmon.schemas.fading import Counters, add, add_distinct, fading, gaps, new_counters
 from nidsmon.schemas.kdd_services import service_key
-from nidsmon.schemas.kdd_windows import Windows
+from nidsmon.schemas.kdd_windows import PLACE_FIELDS, Windows
 
 _MINUTE = 60 * SECOND
 _PORTS_PROBED = fading(30 * _MINUTE)
@@ -48,11 +49,9 @@ _PING_HEADERS = 28
 _SHORTEST_STEADY_GAP, _STEADY_SPREAD = SECOND, 0.25
 
 
-class SchemaExtractor(nsl_kdd.SchemaExtractor):
+class SchemaExtractor(nsl_kdd.WireExtractor):
     schema = load_schema("behavior")
-    row_type = nsl_kdd.row_type_of(schema)
-    counts_messages = False
-    is_scored, is_exported = Extractor.is_scored, Extractor.is_exported
+    row_type = row_type_of(schema, **PLACE_FIELDS)
 
     def __init__(self) -> None:
         super().__init__()

@@ -68,5 +68,5 @@ def load_schema(name: str) -> Schema:
     definition = read_features(name)
     columns = {name: Column(name, **fields) for name, fields in definition.pop("columns").items()}
     if base := definition.pop("extends", None):
-        columns = {column.name: column for column in load_schema(base).extracted} | columns
+        columns = {name: load_schema(base).columns[name] for name in definition.pop("inherits")} | columns
     return Schema(name, columns, **definition)

@@ -7,8 +7,8 @@ from nidsmon.flows.packets import DST, ICMP, ICMPV6, SRC, TCP, UDP
 from nidsmon.flows.traits import is_icmp
 from nidsmon.schemas.columns import load_schema
 
+FTP_DATA_PORT = 20
 SERVICES = load_schema("nsl-kdd").columns["service"].vocabulary
-_FTP_DATA_PORT = 20
 
 # fmt: off
 _TCP_NAMES = {
@@ -45,7 +45,7 @@ _ICMPV6_SERVICES = _lookup_table(_ICMPV6_NAMES, 1 << 8)
 
 @inline
 def _service_port(flow: Row) -> int:
-    if is_icmp(flow) or (flow.protocol == TCP and flow.port[SRC] == _FTP_DATA_PORT):
+    if is_icmp(flow) or (flow.protocol == TCP and flow.port[SRC] == FTP_DATA_PORT):
         return flow.port[SRC]
     return flow.port[DST]
 

@@ -19,6 +19,7 @@ from nidsmon.capture.frames import SECOND
 from nidsmon.compiled import NONE, Array, Row, inline, record_type
 from nidsmon.flows.hosts import Hosts, add_host, find_host, forget_host, is_full, new_hosts, older_host, oldest_host
 from nidsmon.flows.packets import DST, SRC
+from nidsmon.schemas.connections import rate
 from nidsmon.schemas.kdd_services import service_key
 
 MAX_HOSTS = 1 << 15
@@ -94,14 +95,8 @@ def _supersede(keys: Array, key: int, marks: Array, first: int, end: int) -> int
 
 
 @inline
-def _rate(part: int, whole: int) -> int:
-    """In hundredths. The table rounds a single-precision quotient: 1/40 is 0.03 there, and 1/200 is 0.00."""
-    return int(np.rint(np.float64(np.float32(part) / np.float32(whole)) * 100))
-
-
-@inline
 def _spread(tally: _Tally) -> int:
-    return _rate(tally.distinct, tally.records) if tally.distinct > 1 else 0
+    return rate(tally.distinct, tally.records) if tally.distinct > 1 else 0
 
 
 @inline
@@ -125,11 +120,11 @@ def _enter_time_window(recent: Row, flow: Row, errors: int, row: Row) -> None:
     to_host = _tally(recent.host, host, recent.mark, recent.first, recent.end)
     to_service = _tally(recent.service, service, recent.mark, recent.first, recent.end)
     row.count, row.srv_count = to_host.records, to_service.records
-    row.serror_rate = _rate(to_host.syn_errors, to_host.records)
-    row.srv_serror_rate = _rate(to_service.syn_errors, to_service.records)
-    row.rerror_rate = _rate(to_host.rej_errors, to_host.records)
-    row.srv_rerror_rate = _rate(to_service.rej_errors, to_service.records)
-    row.same_srv_rate = _rate(same_pair, to_host.records)
+    row.serror_rate = rate(to_host.syn_errors, to_host.records)
+    row.srv_serror_rate = rate(to_service.syn_errors, to_service.records)
+    row.rerror_rate = rate(to_host.rej_errors, to_host.records)
+    row.srv_rerror_rate = rate(to_service.rej_errors, to_service.records)
+    row.same_srv_rate = rate(same_pair, to_host.records)
     row.diff_srv_rate, row.srv_diff_host_rate = _spread(to_host), _spread(to_service)
 
 
@@ -163,13 +158,13 @@ def _enter_host_window(windows: Windows, flow: Row, errors: int, row: Row) -> No
     from_port = _tally(history.source_port, source_port, history.mark, history.first, history.end)
     to_service = _tally_service(windows, _host_slot(row), service)
     row.dst_host_count, row.dst_host_srv_count = to_host.records, to_service.records
-    row.dst_host_same_srv_rate = _rate(same_service, to_host.records)
-    row.dst_host_same_src_port_rate = _rate(from_port.records, to_host.records)
+    row.dst_host_same_srv_rate = rate(same_service, to_host.records)
+    row.dst_host_same_src_port_rate = rate(from_port.records, to_host.records)
     row.dst_host_diff_srv_rate, row.dst_host_srv_diff_host_rate = _spread(to_host), _spread(to_service)
-    row.dst_host_serror_rate = _rate(to_host.syn_errors, to_host.records)
-    row.dst_host_srv_serror_rate = _rate(to_service.syn_errors, to_service.records)
-    row.dst_host_rerror_rate = _rate(to_host.rej_errors, to_host.records)
-    row.dst_host_srv_rerror_rate = _rate(to_service.rej_errors, to_service.records)
+    row.dst_host_serror_rate = rate(to_host.syn_errors, to_host.records)
+    row.dst_host_srv_serror_rate = rate(to_service.syn_errors, to_service.records)
+    row.dst_host_rerror_rate = rate(to_host.rej_errors, to_host.records)
+    row.dst_host_srv_rerror_rate = rate(to_service.rej_errors, to_service.records)
 
 
 @inline

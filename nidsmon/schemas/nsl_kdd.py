@@ -4,26 +4,26 @@ The table has no other protocols. Their flows get a record for scoring, as if al
 exported.
 """
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 
 from nidsmon.capture.frames import SECOND
-from nidsmon.compiled import Array, Row, inline, kernel, record_type
-from nidsmon.flows.flow import REPORT_INTERVAL, Ending, Event, State
-from nidsmon.flows.packets import DST, ICMP, ICMP_HEADER, ICMPV6, SRC, TCP, UDP
-from nidsmon.flows.policy import Timer
+from nidsmon.compiled import Array, Row, inline, kernel
+from nidsmon.flows.flow import Event, State
+from nidsmon.flows.packets import ICMP, ICMP_HEADER, ICMPV6, SRC, TCP, UDP
 from nidsmon.flows.tracker import MAX_FLOWS
-from nidsmon.schemas.columns import Schema, load_schema
-from nidsmon.schemas.extractor import Extractor, Step, named, reports_among
+from nidsmon.schemas.columns import load_schema
+from nidsmon.schemas.connections import extent, is_to_itself, reported_state, row_type_of, state_so_far, table_of
+from nidsmon.schemas.extractor import Extractor, Step, reports_among
+from nidsmon.schemas.kdd_contents import add_contents
 from nidsmon.schemas.kdd_services import SERVICES, service_code
 from nidsmon.schemas.kdd_windows import PLACE_FIELDS, REJ_ERROR, SYN_ERROR, Windows, enter, new_windows, revise
+from nidsmon.schemas.payload import Inspector
+from nidsmon.schemas.payload_session import FINDINGS
 
 _SCHEMA = load_schema("nsl-kdd")
 _PROTOCOLS = [*_SCHEMA.columns["protocol_type"].vocabulary, "other"]
 _FLAGS = _SCHEMA.columns["flag"].vocabulary
-_NAMES = {"protocol_type": _PROTOCOLS, "service": SERVICES, "flag": _FLAGS}
 _TCP, _UDP, _ICMP, _OTHER_PROTOCOL = (_PROTOCOLS.index(name) for name in ("tcp", "udp", "icmp", "other"))
 _NO_LOGIN_SERVICES = tuple(SERVICES.index(name) for name in ("finger", "time", "domain"))
 
@@ -33,17 +33,8 @@ _ERRORS_OF_STATE[[State.S0, State.S1, State.S2, State.S3, State.SH]] = SYN_ERROR
 _ERRORS_OF_STATE[[State.REJ, State.RSTO, State.RSTR, State.RSTOS0]] = REJ_ERROR
 
 
-def row_type_of(schema: Schema) -> np.dtype[Any]:
-    """Rates are held in hundredths."""
-    counts = {column.name: "i8" for column in schema.extracted if column.type == "count"}
-    others = {column.name: "u1" for column in schema.extracted if column.type != "count"}
-    return record_type(**PLACE_FIELDS, **counts, **others)
-
-
-class SchemaExtractor(Extractor):
-    schema = _SCHEMA
-    row_type = row_type_of(schema)
-    counts_messages = True
+class WireExtractor(Extractor):
+    """What `behavior` shares: the columns that need no payload."""
 
     def __init__(self) -> None:
         self._windows = new_windows()
@@ -56,17 +47,29 @@ class SchemaExtractor(Extractor):
         return reports, rows
 
     def _fill(self, step: Step, rows: Array) -> None:
-        _build(self._windows, self._held, step.events, rows)
+        raise NotImplementedError
 
     def table(self, rows: Array) -> pa.Table:
-        columns = dict.fromkeys(self.schema.columns, pa.array(np.zeros(len(rows), np.int64)))
-        for column in self.schema.extracted:
-            values = rows[column.name]
-            if column.type == "category":
-                columns[column.name] = named(values, _NAMES[column.name])
-            else:
-                columns[column.name] = values / 100 if column.type == "rate" else values.astype(np.int64)
-        return pa.table(columns)
+        return table_of(rows, self.schema, {"protocol_type": _PROTOCOLS})
+
+    @property
+    def overflows(self) -> dict[str, int]:
+        return {"window_hosts_forgotten": int(self._windows.recent["hosts_forgotten"][0])}
+
+
+class SchemaExtractor(WireExtractor):
+    schema = _SCHEMA
+    row_type = row_type_of(schema, **PLACE_FIELDS)
+    counts_messages = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._inspector = Inspector()
+        self._reported, self._nothing = np.zeros(MAX_FLOWS, FINDINGS), np.zeros(1, FINDINGS)[0]
+
+    def _fill(self, step: Step, rows: Array) -> None:
+        _build(self._windows, self._held, step.events, rows)
+        add_contents(step.events, self._inspector.findings(step), self._reported, self._nothing, rows)
 
     def is_scored(self, reports: Array) -> Array:
         return reports["is_message"] | ((reports["protocol"] != ICMP) & (reports["protocol"] != ICMPV6))
@@ -77,14 +80,7 @@ class SchemaExtractor(Extractor):
 
     @property
     def overflows(self) -> dict[str, int]:
-        return {"window_hosts_forgotten": int(self._windows.recent["hosts_forgotten"][0])}
-
-
-@inline
-def _state_so_far(flow: Row) -> int:
-    """A connection that is in use and has not been seen to fail counts as a good one."""
-    is_healthy = flow.confirmed and flow.timer == Timer.IDLE and flow.ending != Ending.NATURAL
-    return State.SF.value if is_healthy or flow.protocol != TCP else flow.state
+        return {**super().overflows, **self._inspector.overflows}
 
 
 @inline
@@ -105,27 +101,23 @@ def _stand_alone(row: Row) -> None:
 
 @inline
 def describe(flow: Row, row: Row) -> None:
-    """Fill in the columns that need no window."""
+    """Fill in the columns that need no window and no payload."""
     row.protocol_type, row.service = _protocol_code(flow), service_code(flow)
-    if flow.event == Event.OPEN:  # Only what happened since its last report, so that nothing grows with its age.
-        row.duration = min(flow.last - flow.reported_last, REPORT_INTERVAL) // SECOND
-        row.src_bytes = max(flow.bytes[SRC] - flow.reported_bytes[SRC], 0)
-        row.dst_bytes = max(flow.bytes[DST] - flow.reported_bytes[DST], 0)
-    else:
-        row.duration = 0 if flow.is_message else (flow.last - flow.start) // SECOND
-        row.src_bytes, row.dst_bytes = flow.bytes[SRC] + ICMP_HEADER * flow.is_message, flow.bytes[DST]
+    duration, row.src_bytes, row.dst_bytes = extent(flow)
+    row.duration = duration // SECOND
+    if flow.event != Event.OPEN:
         row.urgent, row.wrong_fragment = flow.urgent, flow.wrong_fragments
-    is_final_tcp = flow.protocol == TCP and flow.event == Event.ENDED
-    row.flag = _FLAG_OF_STATE[flow.state if is_final_tcp else _state_so_far(flow)]
-    same_address = flow.high[SRC] == flow.high[DST] and flow.low[SRC] == flow.low[DST]
-    row.land = same_address and flow.port[SRC] == flow.port[DST] and row.protocol_type in (_TCP, _UDP)
+        if flow.is_message:
+            row.duration, row.src_bytes = 0, row.src_bytes + ICMP_HEADER
+    row.flag = _FLAG_OF_STATE[reported_state(flow) if flow.protocol == TCP else State.SF.value]
+    row.land = is_to_itself(flow) and row.protocol_type in (_TCP, _UDP)
     row.logged_in = flow.protocol == TCP and flow.bytes[SRC] > 0 and row.service not in _NO_LOGIN_SERVICES
 
 
 @inline
 def follow(windows: Windows, flow: Row, held: Row) -> None:
     """Keep the windows up with an event. When the flow settles, its window columns go into `held`."""
-    errors = _ERRORS_OF_STATE[_state_so_far(flow)]
+    errors = _ERRORS_OF_STATE[state_so_far(flow) if flow.protocol == TCP else State.SF.value]
     if _protocol_code(flow) == _OTHER_PROTOCOL:
         _stand_alone(held)
     elif flow.event == Event.SETTLED:
