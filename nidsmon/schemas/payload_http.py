@@ -25,6 +25,7 @@ _METHODS = words(
 )  # fmt: skip
 _STATUS, _TUNNEL = words("http/1."), words("connect ", "http/1.1 101")
 _LENGTH, _ENCODING, _CHUNKED = words("content-length:"), words("transfer-encoding:"), words("chunked")
+_WITHOUT_BODY = words("head ", "http/1.0 304", "http/1.1 304")
 _SYSTEM_PATHS = words("/etc/", "/bin/", "/../")
 _COLON = ord(":")
 
@@ -32,7 +33,7 @@ _COLON = ord(":")
 class _Mode(IntEnum):
     BETWEEN = 0
     HEADERS = 1
-    BEFORE_BODY = 2  # The reply to a HEAD states a length, and then has no body.
+    DOUBTFUL_BODY = 2  # It has a length, but the next message may come in its place.
     BODY = 3  # Or one chunk of it.
     CHUNK_SIZE = 4
     TRAILERS = 5
@@ -51,6 +52,7 @@ def _first_line(stream: Stream, line: Text) -> _Mode:
         return _Mode.UNBOUNDED
     session.remaining[side], session.is_chunked[side] = NONE, False
     session.is_done = starts_with(line, _TUNNEL)
+    session.may_lack_body |= starts_with(line, _WITHOUT_BODY) or (side == SERVER and not found.requests)
     if side == CLIENT:
         target = after(line, SPACE)
         found.requests += 1
@@ -66,7 +68,7 @@ def _after_headers(stream: Stream) -> _Mode:
     if stream.session.is_chunked[stream.side]:
         return _Mode.CHUNK_SIZE
     if remaining > 0:
-        return _Mode.BEFORE_BODY
+        return _Mode.DOUBTFUL_BODY if stream.side == SERVER and stream.session.may_lack_body else _Mode.BODY
     return _Mode.UNBOUNDED if remaining == NONE and stream.side == SERVER else _Mode.BETWEEN
 
 
@@ -93,7 +95,7 @@ def _after_line(stream: Stream, line: Text) -> int:
 @inline
 def _is_in_body(stream: Stream) -> bool:
     mode = stream.session.mode[stream.side]
-    return mode == _Mode.BEFORE_BODY or mode == _Mode.BODY or mode == _Mode.UNBOUNDED
+    return mode == _Mode.DOUBTFUL_BODY or mode == _Mode.BODY or mode == _Mode.UNBOUNDED
 
 
 @inline

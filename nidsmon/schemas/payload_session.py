@@ -70,6 +70,7 @@ SESSION = record_type(
     client_end="u1",
     server_port="u2",
     is_ftp_data="?",
+    may_lack_body="?",  # An HTTP reply may state a length and have no body, as after a HEAD.
     looks="u1",  # Packets that were searched for a service.
     awaits="u1",  # The next step of a login.
     saw_prompt="?",  # On the server's unfinished line.

@@ -96,6 +96,7 @@ class SchemaExtractor(Extractor):
 
     def __init__(self) -> None:
         self._inspector = Inspector()
+        self._is_scored = True
         queue = np.empty(0, FLOW), np.empty(0, self.row_type)
         self._tables = _Tables(np.zeros(MAX_FLOWS, _RECORD), empty_heads(1), np.zeros(1, _STATE), *queue)
 
@@ -106,7 +107,13 @@ class SchemaExtractor(Extractor):
             self._tables = self._tables._replace(reports=reports, rows=rows)
         findings = self._inspector.findings(step)
         count = _build(self._tables, step.data, step.packets, step.events, findings, step.clock, step.is_last)
-        return concatenate([self._tables.reports[:count]]), concatenate([self._tables.rows[:count]])
+        reports, rows = concatenate([self._tables.reports[:count]]), concatenate([self._tables.rows[:count]])
+        if not self._is_scored:  # Addresses and labels go by a record's own times, and alerts by its flow's.
+            reports["start"], reports["last"] = rows["first_time"], rows["last_time"]
+        return reports, rows
+
+    def skip_scoring(self) -> None:
+        self._is_scored = False
 
     def table(self, rows: Array) -> pa.Table:
         return table_of(rows, self.schema, {})

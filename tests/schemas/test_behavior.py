@@ -8,7 +8,7 @@ from tests import scenes
 from tests.factories import Connection, icmp, in_time_order, random_traffic, web_visit, write_capture
 from tests.scenes import ATTACKER, VICTIM
 
-WIRE = [column.name for column in load_schema("nsl-kdd").extracted]
+WIRE = [name for name in load_schema("behavior").columns if name in load_schema("nsl-kdd").columns]
 
 
 @pytest.fixture
@@ -24,6 +24,10 @@ def test_the_wire_columns_of_short_connections_are_nsl_kdds(tmp_path):
     behavior = nidsmon.extract(capture, "behavior")
     assert list(behavior)[: len(WIRE)] == WIRE
     assert behavior[WIRE].equals(nidsmon.extract(capture, "nsl-kdd")[WIRE])
+
+
+def test_its_columns_are_the_bundled_models(generic):
+    assert list(load_schema("behavior").columns) == generic.encoding.columns
 
 
 def test_a_port_counts_once_however_often_it_is_probed(records_of):
