@@ -27,21 +27,27 @@ Opener = Callable[[BinaryIO], _Format]
 
 
 class _Csv:
-    quoting = "none"  # The product's own words and addresses need none.
+    quoting = "none"  # The product's own words and addresses need none, but for Kyoto's service `smtp,ssl`.
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
         self._is_first = True
 
     def write(self, table: pa.Table) -> None:
+        quoting = "needed" if any(map(_has_word_with_comma, table.columns)) else self.quoting
         options = pyarrow.csv.WriteOptions(
-            include_header=self._is_first, quoting_style=self.quoting, quoting_header=self.quoting
+            include_header=self._is_first, quoting_style=quoting, quoting_header=self.quoting
         )
         pyarrow.csv.write_csv(table, self._stream, options)
         self._is_first = False
 
     def close(self) -> None:
         pass
+
+
+def _has_word_with_comma(values: pa.ChunkedArray) -> bool:
+    is_coded = pa.types.is_dictionary(values.type)
+    return is_coded and any(pc.any(pc.match_substring(chunk.dictionary, ",")).as_py() for chunk in values.chunks)
 
 
 class _GuardedCsv(_Csv):
