@@ -153,8 +153,8 @@ def _with_rows_above(layout: Layout, lines: Sequence[str], schema: Schema) -> La
             continue
         if layout.separator != " " and re.match(rf"\d+{re.escape(layout.separator)}\S", line):
             raise InputError(f"line {number + 1} starts like a row, but breaks off")
-        named = zip(column_names(fields, schema), layout.headings, strict=False)
-        if len(fields) == width and any(name in schema.columns and name != there for name, there in named):
+        # Names such as col1 leave the columns to their positions. Others are those of some other table.
+        if len(fields) == width and sum(not field[-1].isdigit() for field in fields if field) > width // 2:
             raise InputError(f"the header in line {number + 1} names too few of {schema.name}'s columns")
         break
     return replace(layout, lines_before_rows=first)

@@ -10,7 +10,7 @@ from nidsmon.schemas import table_files
 from nidsmon.schemas.columns import load_schema
 from nidsmon.schemas.recognition import columns_to_learn, recognise
 from nidsmon.training.rows import read_rows
-from tests.tables import FORMS, is_attack, made_up_rows
+from tests.tables import FORMS, TableForm, is_attack, made_up_rows
 
 MAWILAB = "pro,packets,bytes,durat,status\n"
 
@@ -119,6 +119,13 @@ def test_a_label_column_that_shows_itself_late_labels_the_early_rows_too(read, m
     monkeypatch.setattr(table_files, "_BLOCK_CHARACTERS", 20)
     text = MAWILAB.replace("status", "verdict") + "6,1,40,0,anomaly\n" * 9 + "6,1,40,0,normal\n"
     assert read(text)[2] == [True] * 9 + [False]
+
+
+def test_the_header_of_another_table_as_wide_is_not_passed_over(read):
+    names, rows = list(load_schema("unsw-nb15").columns), made_up_rows("unsw-nb15")
+    with pytest.raises(InputError, match="the header in line 1 names too few of nsl-kdd's columns"):
+        read(TableForm("unsw-nb15", names, ",".join(names) + "\n").text(rows), "nsl-kdd")
+    assert read("V1,V2,V3,V4,V5\n6,1,40,0,normal\n")[2] == [False]
 
 
 def test_a_line_break_in_the_first_row(read):
