@@ -10,7 +10,7 @@ from nidsmon.compiled import Array, Row, inline, kernel, record_type
 from nidsmon.compiled.bytes import big16, byte
 from nidsmon.flows.packets import ACK, DST, FIN, RST, SRC, SYN, TCP, UDP, URG
 from nidsmon.flows.traits import is_icmp
-from nidsmon.schemas.columns import Column, load_schema
+from nidsmon.schemas.columns import load_schema
 from nidsmon.schemas.extractor import Step
 from nidsmon.schemas.per_packet import PacketExtractor, ip_length
 from nidsmon.schemas.trabid_window import PSH, Window, enter, new_window, overflows_of
@@ -18,17 +18,14 @@ from nidsmon.schemas.trabid_window import PSH, Window, enter, new_window, overfl
 _SCHEMA = load_schema("trabid")
 _RESERVED, _DONT_FRAGMENT = 0x80, 0x40
 _FRAGMENT_UNIT = 8
-
-
-def _storage(column: Column) -> str:
-    if column.name.startswith("num_bytes") or column.name in ("ip_id", "tcp_seq", "tcp_ack"):
-        return "i8"
-    return "u1" if column.type == "flag" else "i4"
+_WIDE = [name for name in _SCHEMA.columns if name.startswith("num_bytes") or name in ("ip_id", "tcp_seq", "tcp_ack")]
+_NARROW = [name for name in _SCHEMA.columns if name not in _WIDE]
+_BLOCK_ROWS = 64  # They fit the first cache.
 
 
 class SchemaExtractor(PacketExtractor):
     schema = _SCHEMA
-    row_type = record_type(**{name: _storage(column) for name, column in schema.columns.items()})
+    row_type = record_type(**dict.fromkeys(_WIDE, "i8"), **dict.fromkeys(_NARROW, "i4"))
 
     def __init__(self) -> None:
         self._window = new_window()
@@ -38,9 +35,12 @@ class SchemaExtractor(PacketExtractor):
 
     def table(self, rows: Array) -> pa.Table:
         """With 32 bits where they suffice: there is a row for each packet."""
-        return pa.table(
-            {name: rows[name].astype(np.promote_types(rows.dtype[name], np.int32)) for name in self.schema.columns}
-        )
+        columns = {}
+        for names, kind, first in ((_WIDE, np.int64, 0), (_NARROW, np.int32, 2 * len(_WIDE))):
+            values = np.empty((len(names), len(rows)), kind)
+            _transpose(rows.view(kind).reshape(-1, rows.itemsize // values.itemsize), first, values)
+            columns.update(zip(names, values, strict=True))
+        return pa.table({name: columns[name] for name in self.schema.columns})
 
     @property
     def overflows(self) -> dict[str, int]:
@@ -94,3 +94,14 @@ def _fill(window: Window, data: Array, frames: Array, packets: Array, numbers: A
         if not packet.is_continuation:
             _transport_header(data, frame.offset + frame.captured, packet, row)
         enter(window, packet, row)
+
+
+@kernel
+def _transpose(rows: Array, first: int, columns: Array) -> None:
+    """A block at a time. NumPy would read all the rows again for each column."""
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        block = rows[start : start + _BLOCK_ROWS]
+        for column in range(len(columns)):
+            source, target = block[:, first + column], columns[column, start:]
+            for number in range(len(block)):
+                target[number] = source[number]

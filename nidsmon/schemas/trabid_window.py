@@ -36,6 +36,7 @@ _STATE = record_type(clock="i8", latest_time="i8", added="i8", removed="i8", rem
 class Tallies(NamedTuple):
     keys: Hosts
     rows: Array
+    cut_short: Array  # How many made way with packets still in the window.
 
 
 class Window(NamedTuple):
@@ -46,15 +47,17 @@ class Window(NamedTuple):
 
 
 def new_window() -> Window:
-    pairs, services = (Tallies(new_hosts(MAX_KEYS), np.zeros(MAX_KEYS, kind)) for kind in (_PAIR, _SERVICE))
+    pairs, services = (
+        Tallies(new_hosts(MAX_KEYS), np.zeros(MAX_KEYS, kind), np.zeros(1, np.int64)) for kind in (_PAIR, _SERVICE)
+    )
     return Window(pairs, services, np.zeros(MAX_PACKETS, _ENTRY), np.zeros(1, _STATE))
 
 
 def overflows_of(window: Window) -> dict[str, int]:
     return {
         "window_packets_forgotten": int(window.state["removed_early"][0]),
-        "host_pairs_forgotten": int(window.pairs.keys.state["forgotten"][0]),
-        "services_forgotten": int(window.services.keys.state["forgotten"][0]),
+        "busy_host_pairs_forgotten": int(window.pairs.cut_short[0]),
+        "busy_services_forgotten": int(window.services.cut_short[0]),
     }
 
 
@@ -99,6 +102,7 @@ def _find(tallies: Tallies, source: int, target: int, packet: Row, number: int) 
     slot, is_new = find_or_add(tallies.keys, min(source, target), max(source, target))
     tally, end = tallies.rows[slot], np.int64(source > target)
     if is_new:
+        tallies.cut_short[0] += tally.packets[0] + tally.packets[1] > 0
         tally.born = number
         tally.packets[0] = tally.packets[1] = tally.bytes[0] = tally.bytes[1] = 0
     is_fresh = is_new or (packet.opens_flow and tally.packets[0] + tally.packets[1] == 0)

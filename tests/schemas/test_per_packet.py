@@ -148,7 +148,7 @@ def test_full_tables_forget_and_say_so(records_of, monkeypatch):
     crowd = [tcp(number / 1000, src=f"10.1.0.{number}") for number in range(20)]
     records = records_of([*crowd, *(tcp(0.1 + number / 1000) for number in range(10))])
     assert records.num_syn_src_dst.tolist() == records.count_serv_src_dst.tolist() == [1] * 20 + [*range(1, 9), 8, 8]
-    costs = {"window_packets_forgotten": 22, "host_pairs_forgotten": 17, "services_forgotten": 17}
+    costs = {"window_packets_forgotten": 22, "busy_host_pairs_forgotten": 17, "busy_services_forgotten": 17}
     assert records.attrs["summary"]["overflows"] == costs
 
 
