@@ -18,7 +18,6 @@ from typing import Any, TypeVar
 from nidsmon.errors import InputError
 from nidsmon.labels import mawilab
 from nidsmon.labels.rules import Rule, Rules, Verdict, moment, networks, ports, protocols
-from nidsmon.wording import printable
 
 T = TypeVar("T")
 Cells = dict[str, str]  # Those of a line that are not empty, by the meaning of their column.
@@ -51,7 +50,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 }
 _CONDITIONS = (*_PARSERS, "start", "end")
 _LIKE_A_CONDITION = r"(?<!re)port|proto|time|date|duration|src|dst|addr|^(from|to|until)$"
-_WILDCARDS = ("", "*", "-", "any", "nan", "na", "n/a", "null", "none")
+_WILDCARDS = ("", "*", "-", "any")
 _YES, _NO = ("1", "1.0", "true", "yes"), ("0", "0.0", "false", "no")
 _NORMAL, _NAMELESS = ("normal", "benign", *_NO), ("attack", "anomaly", "anomalous", "malicious", *_YES)
 
@@ -64,7 +63,7 @@ def read_rules(path: Path) -> Rules:
             text = io.TextIOWrapper(stream, "utf-8-sig").read(MAX_CHARACTERS + 1)
         if len(text) > MAX_CHARACTERS or text.count("\n") > MAX_LINES:
             raise InputError(f"it has over {MAX_LINES:,} lines or {MAX_CHARACTERS:,} characters")
-        return _Reader(unicodedata.normalize("NFKC", text).rstrip("\x1a").split("\n")).rules()
+        return _Reader(text.rstrip("\x1a").split("\n")).rules()
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from error
     except (InputError, OSError, EOFError, zlib.error, csv.Error) as error:
@@ -72,7 +71,7 @@ def read_rules(path: Path) -> Rules:
 
 
 def _letters(heading: str) -> str:
-    return re.sub(r"[^a-z]", "", heading.lower())
+    return re.sub(r"[^a-z]", "", unicodedata.normalize("NFKC", heading).lower())
 
 
 def _meaning(heading: str) -> str:
@@ -81,7 +80,7 @@ def _meaning(heading: str) -> str:
 
 def _parsed(parser: Callable[[str], T], column: str, text: str) -> T:
     try:
-        return parser(text)
+        return parser(unicodedata.normalize("NFKC", text))
     except ValueError as error:
         raise InputError(f"{column.replace('_', ' ')} is {text[:50]!r}, which is {error}") from error
 
@@ -147,7 +146,7 @@ class _Reader:
                 fields = [field.strip() for field in next(reader)]
             except csv.Error as error:
                 raise InputError(f"line {number} has a quote that is misplaced, or not closed on it") from error
-            if list(map(_letters, fields)) != list(map(_letters, self._headings)):
+            if fields != self._headings:
                 yield number, fields
 
     def _cells(self, fields: Sequence[str], meanings: Sequence[str]) -> Cells:
@@ -203,8 +202,10 @@ def _unknown_column(heading: str) -> InputError:
 
 
 def _checked_name(text: str) -> str:
-    if len(text) > MAX_NAME or printable(text) != text:
-        raise InputError(f"the label {text[:50]!r} is over {MAX_NAME} characters long, or has a control character")
+    if len(text) > MAX_NAME:
+        raise InputError(f"the label is over {MAX_NAME} characters long")
+    if any(unicodedata.category(character) == "Cc" for character in text):
+        raise InputError(f"the label {text[:50]!r} has a control character")
     if re.fullmatch(r"[+-]?\d+(\.\d*)?", text) and text not in (*_YES, *_NO):
         raise InputError(f"the label {text} is unclear; write 0 for normal and 1 for an attack, or a name")
     return text

@@ -1,6 +1,7 @@
 """MAWILab's `anomalous_suspicious.csv`, read the way that the study's program, FlowDataGen, joins it to flows."""
 
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from nidsmon.errors import InputError
@@ -26,20 +27,14 @@ def is_header(headings: Sequence[str]) -> bool:
 
 
 def named_fields(fields: Sequence[str], headings: Sequence[str]) -> dict[str, str]:
-    """Published lines lack one of the header's fields, after the taxonomy. The label is still their last."""
-    fields, headings = _without_padding(fields), _without_padding(headings)
-    if len(fields) == len(headings) - 1 and headings[-2:] == ["nbdetectors", "label"]:
-        del headings[-2]
-    if len(fields) != len(headings):
+    """Published lines lack a field after the taxonomy, so that their label comes under `nbDetectors`."""
+    named = dict(zip_longest(headings, fields, fillvalue=""))
+    named["label"] = named["label"] or named.get("nbdetectors", "")
+    if any(fields[len(headings) :]) or len(fields) < len(headings) - 1:
         raise InputError(f"it has {len(fields)} fields, and the header has {len(headings)}")
-    named = dict(zip(headings, fields, strict=True))
     if named["label"].lower() not in (*_ANOMALOUS, *_HARMLESS):
         raise InputError(f"the label is {named['label'][:50]!r}, not anomalous, suspicious, notice or benign")
     return named
-
-
-def _without_padding(fields: Sequence[str]) -> list[str]:
-    return list(fields[: max((place for place, field in enumerate(fields, 1) if field), default=0)])
 
 
 def rule_of(named: Mapping[str, str], taxonomy: str, conditions: Mapping[str, Any]) -> Rule:

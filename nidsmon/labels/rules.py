@@ -76,8 +76,8 @@ def _signed(first: int, last: int) -> Span:
 
 
 def ports(text: str) -> Sequence[Span]:
-    if re.fullmatch(r"[1-9]\d?,\d{3}", text):
-        raise ValueError("ambiguous; write one port without a comma, or two with a space between")
+    if re.fullmatch(r"[1-9]\d?[, ]\d{3}", text) and int(re.sub(r"\D", "", text)) <= _LAST_PORT:
+        raise ValueError("ambiguous; write one port without a gap, or two with both a comma and a space between")
     spans = []
     for part in _items(re.sub(r"\s*-\s*", "-", text)):
         match = re.fullmatch(r"(0|[1-9]\d{0,4})(?:\.0|-(\d{1,5}))?", part)  # pandas writes 80.0 beside empty cells.
@@ -99,7 +99,7 @@ def protocols(text: str) -> Sequence[Span]:
 
 def moment(text: str) -> tuple[int, bool]:
     """Microseconds since 1970, and whether that rests on this machine's time zone."""
-    if re.fullmatch(r"\d+([.,]\d+)?", text):
+    if re.fullmatch(r"\d+([.,]\d+)?|\d[.,]\d{9,}[eE]\+?0?9", text):  # A shorter mantissa has lost whole seconds.
         seconds = Decimal(text.replace(",", "."))
         if seconds >= _LATEST_SECOND:
             raise ValueError("too large for seconds since 1970")

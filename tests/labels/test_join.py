@@ -47,6 +47,8 @@ def attacks(records):
         ("host\n8000::/1", []),
         (f"source\n{CLIENT} 10.0.1.7", [0, 10]),
         ("port\n135", [30]),
+        ('port\n"80,135"', [30]),
+        ("start\n1.700000035E+09", [40]),
         ('port\n"1-100, 135"', [0, 30]),
         ("source port,protocol\n41000.0,UDP\n,icmp", [10, 40]),
         (f"start,end\n{START + 10},{START + 20}", [10, 20]),
@@ -98,12 +100,12 @@ def test_mawilabs_best_line_decides(labelled):
         f"0,{CLIENT},,,,ntscSYN,0.1,3,anomalous",
         f"1,{CLIENT},,,80,ptmpHTTP,0.2,4,suspicious",
         f"2,,,{SERVER},80,DDoSSYN,-0.3,5,anomalous",
-        f"3,{CLIENT},,,2048,ntscICec,0.4,6,anomalous",
+        f"3,{CLIENT},,,2048,ntscICec,0.4,6,anomalous,",
     ]
     packets = [*web_visit()[:2], udp(1), tcp(2, dst="10.9.9.9"), icmp(3)]
-    records = labelled(MAWILAB + "\n".join(lines), packets, "mawilab", native=True, addresses=True).fillna("")
+    records = labelled(MAWILAB + "\n".join(lines), packets, "mawilab", native=True, addresses=True)
     assert records.status.tolist() == ["anomaly", "normal", "unsure", "anomaly", "anomaly"]
-    assert records.category.tolist() == ["DoS", "", "Network scan", "HTTP", "Network scan"]
+    assert records.category.fillna("").tolist() == ["DoS", "", "Network scan", "HTTP", "Network scan"]
     assert records.iloc[0, -5:].tolist() == ["DDoSSYN", "DoS", "-0.3", "5", "anomalous"]
 
 
@@ -141,6 +143,8 @@ def test_the_labs_labels_are_read_as_they_are():
         ("source\nserver1", "line 2: source is 'server1'"),
         ("port\n70000", "not a port"),
         ('port\n"1,433"', "ambiguous"),
+        ("port\n1\u00a0433", "ambiguous"),
+        ("start\nNaN", "neither seconds"),
         ("protocol\nhttp", "not a protocol"),
         ("start\n01/02/2024 10:00", "neither seconds"),
         ("start\n1.7E+09", "neither seconds"),
