@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 from nidsmon.errors import InputError
 from nidsmon.labels import mawilab
-from nidsmon.labels.rules import Rule, Rules, Verdict, moment, networks, ports, protocols
+from nidsmon.labels.rules import Rule, Rules, Verdict, folded, moment, networks, ports, protocols
 
 T = TypeVar("T")
 Cells = dict[str, str]  # Those of a line that are not empty, by the meaning of their column.
@@ -71,7 +71,7 @@ def read_rules(path: Path) -> Rules:
 
 
 def _letters(heading: str) -> str:
-    return re.sub(r"[^a-z]", "", unicodedata.normalize("NFKC", heading).lower())
+    return re.sub(r"[^a-z]", "", folded(heading))
 
 
 def _meaning(heading: str) -> str:
@@ -178,17 +178,17 @@ class _Reader:
     def _verdict(self, cells: Cells) -> tuple[Verdict, str]:
         """A file with no column for labels lists attacks."""
         words = [_checked_name(cells[name]) for name in ("name", "label") if name in cells]
-        flag = cells.get("is_attack", "").lower()
+        flag = folded(cells.get("is_attack", ""))
         if "is_attack" in self._meanings and flag not in (*_YES, *_NO):
             raise InputError(f"is_attack is {flag[:50]!r}; it must be 1 or 0")
         if not words and not flag and {"name", "label"} & set(self._meanings):
             raise InputError("its label is empty")
-        says_normal = flag in _NO or any(word.lower().rstrip(".") in _NORMAL for word in words)
-        if says_normal and (flag in _YES or any(word.lower() in _NAMELESS for word in words)):
+        says_normal = flag in _NO or any(folded(word) in _NORMAL for word in words)
+        if says_normal and (flag in _YES or any(folded(word) in _NAMELESS for word in words)):
             raise InputError("it is labelled both normal and an attack")
         if says_normal:
             return Verdict.NORMAL, ""
-        return Verdict.ATTACK, next((word for word in words if word.lower() not in _NAMELESS), "")
+        return Verdict.ATTACK, next((word for word in words if folded(word) not in _NAMELESS), "")
 
     def _mawilab_rule(self, fields: Sequence[str]) -> Rule:
         named = mawilab.named_fields(fields, [_letters(heading) for heading in self._headings])
@@ -206,6 +206,6 @@ def _checked_name(text: str) -> str:
         raise InputError(f"the label is over {MAX_NAME} characters long")
     if any(unicodedata.category(character) == "Cc" for character in text):
         raise InputError(f"the label {text[:50]!r} has a control character")
-    if re.fullmatch(r"[+-]?\d+(\.\d*)?", text) and text not in (*_YES, *_NO):
+    if re.fullmatch(r"[+-]?\d+(\.\d*)?", text) and folded(text) not in (*_YES, *_NO):
         raise InputError(f"the label {text} is unclear; write 0 for normal and 1 for an attack, or a name")
     return text

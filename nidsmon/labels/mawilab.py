@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import Any
 
 from nidsmon.errors import InputError
-from nidsmon.labels.rules import Rule, Verdict
+from nidsmon.labels.rules import Rule, Verdict, folded
 
 DETAILS = ("taxonomy", "category", "heuristic", "distance", "label")
 _NEEDED = {"srcip", "srcport", "dstip", "dstport", "taxonomy", "label"}
@@ -29,16 +29,16 @@ def is_header(headings: Sequence[str]) -> bool:
 def named_fields(fields: Sequence[str], headings: Sequence[str]) -> dict[str, str]:
     """Published lines lack a field after the taxonomy, so that their label comes under `nbDetectors`."""
     named = dict(zip_longest(headings, fields, fillvalue=""))
-    named["label"] = named["label"] or named.get("nbdetectors", "")
+    named["label"] = folded(named["label"] or named.get("nbdetectors", ""))
     if any(fields[len(headings) :]) or len(fields) < len(headings) - 1:
         raise InputError(f"it has {len(fields)} fields, and the header has {len(headings)}")
-    if named["label"].lower() not in (*_ANOMALOUS, *_HARMLESS):
+    if named["label"] not in (*_ANOMALOUS, *_HARMLESS):
         raise InputError(f"the label is {named['label'][:50]!r}, not anomalous, suspicious, notice or benign")
     return named
 
 
 def rule_of(named: Mapping[str, str], taxonomy: str, conditions: Mapping[str, Any]) -> Rule:
-    label = named["label"].lower()
+    label = named["label"]
     if label in _HARMLESS or not conditions:
         return Rule(Verdict.NORMAL)
     category = next((name for name, prefixes in _CATEGORIES.items() if taxonomy.startswith(prefixes)), "Unknown")

@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -48,6 +49,11 @@ class Rule:
 class Rules:
     lines: Sequence[Rule]  # The first that matches a record wins.
     is_mawilab: bool = False  # Then a line describes packets, not the connections that they belong to.
+
+
+def folded(text: str) -> str:
+    """As keywords are compared. KDD99's labels end in a dot."""
+    return unicodedata.normalize("NFKC", text).lower().rstrip(".")
 
 
 @lru_cache(1 << 12)
