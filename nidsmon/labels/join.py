@@ -14,7 +14,7 @@ import pyarrow as pa
 from nidsmon.capture.frames import MICROSECOND, SECOND
 from nidsmon.compiled import Array, Row, inline, kernel
 from nidsmon.errors import InputError
-from nidsmon.flows.packets import DST, SRC
+from nidsmon.flows.packets import DST, ICMP, ICMPV6, SRC
 from nidsmon.flows.traits import is_icmp
 from nidsmon.labels.boxes import Boxes, file_boxes, lower_ranks
 from nidsmon.labels.files import read_rules
@@ -26,7 +26,7 @@ MAX_BOXES = 500_000
 _HIGH, _LOW, _PORT = 0, 1, 2  # The dimensions of the source, and then of the target.
 _PER_END = 3
 _PROTOCOL, _TIME, _DIMENSIONS = 6, 7, 8
-_NO_PORT = -1
+_ICMP_PORTS = 1 << 16  # Its types lie above the real ports, where only a line that names ICMP looks.
 _PLAIN_NAME = r"(\w[\w ./+-]*)?"  # It needs no quotes, and is no formula.
 _NAMED_LABELS = ("flow", "nsl-kdd", "behavior")  # Their label is the attack's name.
 
@@ -96,9 +96,15 @@ def _boxes_in(rule: Rule) -> Iterator[tuple[Span, ...]]:
         pairs = at_source + [(source, _shared(target, host)) for source, target in pairs for host in rule.host]
     services = product(rule.source_port or [ANY], rule.target_port or [ANY], rule.protocol or [ANY])
     for (source, target), (source_port, target_port, protocol) in product(pairs, services):
+        if protocol[0] in (ICMP, ICMPV6):
+            source_port, target_port = _of_icmp(source_port), _of_icmp(target_port)
         box = (*source, source_port, *target, target_port, protocol, (rule.start, rule.end))
         if all(low <= high for low, high in box):
             yield box
+
+
+def _of_icmp(ports: Span) -> Span:
+    return ports if ports == ANY else (_ICMP_PORTS + ports[0], _ICMP_PORTS + ports[1])
 
 
 def _shared(one: Network, other: Network) -> Network:
@@ -130,11 +136,11 @@ def _label_columns(rules: Sequence[Rule], schema: str, with_details: bool) -> di
 
 @inline
 def _port(ends: Row, side: int, as_in_silk: bool) -> int:
-    """ICMP has no ports. SiLK gives it the source port 0, and its type and code as the other."""
+    """SiLK gives ICMP the source port 0, and its type and code as the other."""
     if not is_icmp(ends):
         return np.int64(ends.port[side])  # type: ignore[return-value]
     if not as_in_silk:
-        return _NO_PORT
+        return _ICMP_PORTS + ends.port[side]
     return 0 if side == SRC else np.int64(ends.port[SRC]) << 8 | ends.icmp_code
 
 

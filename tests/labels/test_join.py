@@ -47,6 +47,8 @@ def attacks(records):
         ("host\n8000::/1", []),
         (f"source\n{CLIENT} 10.0.1.7", [0, 10]),
         ("port\n135", [30]),
+        ("sport\n135", []),
+        ("sport,dport,proto\n135,136,icmp", [40]),
         ("port,label\n135,\uff2eormal.\n53,x", [0]),
         ('port\n"80,135"', [30]),
         ("start\n1.700000035E+09", [40]),
