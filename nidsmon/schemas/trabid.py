@@ -35,7 +35,7 @@ class SchemaExtractor(PacketExtractor):
 
     def table(self, rows: Array) -> pa.Table:
         """With 32 bits where they suffice: there is a row for each packet."""
-        columns = {}
+        columns: dict[str, Array] = {}
         for names, kind, first in ((_WIDE, np.int64, 0), (_NARROW, np.int32, 2 * len(_WIDE))):
             values = np.empty((len(names), len(rows)), kind)
             _transpose(rows.view(kind).reshape(-1, rows.itemsize // values.itemsize), first, values)
