@@ -5,19 +5,25 @@ pcapy's own runner needs a Python object per packet, and takes the captured leng
 
 import struct
 import tempfile
+from contextlib import suppress
 
 import numpy as np
 import pcapy
 
-from nidsmon.capture.frames import ETHERNET, LINUX_COOKED_V2, SUPPORTED_LINK_TYPES, FrameBatch
+from nidsmon.capture import layers, link_types
+from nidsmon.capture.frames import FrameBatch
 from nidsmon.capture.live import set_filter
+from nidsmon.capture.unwrap import unwrap
 from nidsmon.compiled import Array, Row, inline, kernel, record_type
 from nidsmon.compiled.bytes import byte
 from nidsmon.errors import InputError
 
 _INSTRUCTION = record_type(code="i8", if_true="i8", if_false="i8", constant="i8")
 _SNAP_LENGTH = 262144
-_LIBPCAP_LINK_TYPES = dict.fromkeys((12, 14, 101), pcapy.DLT_RAW)  # Files and libpcap number raw IP differently.
+# libpcap has no filters for NFLOG, and would miss packets of the others: it assumes one byte order and one number for
+# IPv6, PPP that is not compressed, and 802.11 behind PPI. So their frames are filtered from the IP header on.
+_FILTERED_AS_IP = (*link_types.LOOPBACK, *link_types.PPP, link_types.PPPOE, link_types.NFLOG, link_types.PPI)
+_LIBPCAP_LINK_TYPES = dict.fromkeys((*link_types.RAW_IP, *_FILTERED_AS_IP), pcapy.DLT_RAW)
 _WORD = 0xFFFFFFFF
 _SCRATCH_WORDS = 16
 
@@ -35,23 +41,25 @@ class FileFilter:
     def __init__(self, expression: str) -> None:
         self._expression = expression
         self._programs: dict[int, Array] = {}
-        # A capture may hold no packet to show its link type. Between them, these two know every keyword.
-        try:
-            self._compile(ETHERNET)
-        except InputError as error:
-            try:
-                self._compile(LINUX_COOKED_V2)
-            except InputError:
-                raise error from None
+        # A capture may hold no packet to show its link type. Between them, these three know every keyword.
+        for link_type in (link_types.LINUX_COOKED_V2, link_types.RADIOTAP):
+            with suppress(InputError):
+                self._compile(link_type)
+                return
+        self._compile(link_types.ETHERNET)
 
     def apply(self, batch: FrameBatch) -> None:
         """Clear `kept` on the frames that the expression rejects. Those that cannot be decoded are left alone."""
         for link_type in np.flatnonzero(np.bincount(batch.frames["link_type"])).tolist():
-            if link_type not in SUPPORTED_LINK_TYPES:
+            if not layers.is_supported(link_type):
                 continue
             if link_type not in self._programs:
                 self._programs[link_type] = self._compile(link_type)
-            _filter(self._programs[link_type], link_type, batch.data, batch.frames, np.zeros(_SCRATCH_WORDS, np.int64))
+            frames = batch.frames
+            if link_type in _FILTERED_AS_IP:
+                _narrow_to_ip(link_type, batch.data, frames := frames.copy())
+            _filter(self._programs[link_type], link_type, batch.data, frames, np.zeros(_SCRATCH_WORDS, np.int64))
+            batch.frames["kept"] = frames["kept"]
 
     def _compile(self, link_type: int) -> Array:
         link_type = _LIBPCAP_LINK_TYPES.get(link_type, link_type)
@@ -146,6 +154,16 @@ def _accepts(program: Array, data: Array, frame: Row, scratch: Array) -> bool:
         else:
             index = accumulator
     return False
+
+
+@kernel
+def _narrow_to_ip(link_type: int, data: Array, frames: Array) -> None:
+    for number in range(len(frames)):
+        frame = frames[number]
+        if frame.link_type == link_type:
+            start, end = frame.offset, frame.offset + frame.captured
+            layer, at, _ = unwrap(data, layers.of_link_type(link_type), start, end, start + frame.wire_length)
+            frame.offset, frame.captured = at, max(end - at, 0) if layer == layers.IP else 0
 
 
 @kernel

@@ -12,11 +12,6 @@ SECOND = 1_000_000_000  # Times are nanoseconds since 1970.
 MICROSECOND = 1_000
 LARGEST_REORDERING = 5 * SECOND  # A longer step back means that the capturing clock was set.
 
-# The link types that can be decoded, as capture files number them.
-ETHERNET, LINUX_COOKED, LINUX_COOKED_V2 = 1, 113, 276
-RAW_IP = (12, 14, 101, 228, 229)
-SUPPORTED_LINK_TYPES = (ETHERNET, LINUX_COOKED, LINUX_COOKED_V2, *RAW_IP)
-
 FRAME = np.dtype(
     [("time", "i8"), ("offset", "i8"), ("captured", "i4"), ("wire_length", "i4"), ("link_type", "i4"), ("kept", "i4")]
 )

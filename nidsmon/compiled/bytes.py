@@ -17,6 +17,11 @@ def big16(data: Array, at: int) -> int:
 
 
 @inline
+def little16(data: Array, at: int) -> int:
+    return byte(data, at) | byte(data, at + 1) << 8
+
+
+@inline
 def big32(data: Array, at: int) -> int:
     return big16(data, at) << 16 | big16(data, at + 2)
 
@@ -30,4 +35,4 @@ def big64(data: Array, at: int) -> int:
 def ordered32(data: Array, at: int, big_endian: bool) -> int:
     if big_endian:
         return big32(data, at)
-    return byte(data, at) | byte(data, at + 1) << 8 | byte(data, at + 2) << 16 | byte(data, at + 3) << 24
+    return little16(data, at) | little16(data, at + 2) << 16

@@ -1,25 +1,44 @@
 """Frames to packet columns: a short decoder per layer, which checks the length first and names its fault.
 
 `at` is where a layer starts in the batch's data and `end` where the captured bytes stop. Sizes come from the
-headers, so a short snap length or Ethernet padding changes no count.
+headers, so a short snap length or Ethernet padding changes no count. A tunnel is opened only if the packet
+inside can be decoded; otherwise the outer packet stands.
 """
 
 import numpy as np
 
-from nidsmon.capture.frames import ETHERNET, LINUX_COOKED, RAW_IP, SUPPORTED_LINK_TYPES, FrameBatch
+from nidsmon.capture import layers
+from nidsmon.capture.frames import FrameBatch
+from nidsmon.capture.link_types import describe_unsupported
+from nidsmon.capture.unwrap import unwrap
 from nidsmon.compiled import NONE, Array, Row, inline, kernel
 from nidsmon.compiled.bytes import big16, big32, big64, byte
 from nidsmon.flows.dns import measure_question
-from nidsmon.flows.fragments import TCP_FIRST_PART, Datagrams, follow_fragment, new_datagrams
-from nidsmon.flows.packets import DNS_PORT, DST, ICMP, ICMP_HEADER, ICMPV6, IPV4_PREFIX, PACKET, SRC, TCP, UDP, Outcome
+from nidsmon.flows.fragments import TCP_FIRST_PART, Datagrams, follow_fragment, new_datagrams, open_tunnel
+from nidsmon.flows.packets import (
+    DNS_PORT,
+    DST,
+    ICMP,
+    ICMP_HEADER,
+    ICMPV6,
+    IPV4_PREFIX,
+    IPV6_HEADER,
+    NO_NEXT_HEADER,
+    PACKET,
+    SRC,
+    TCP,
+    UDP,
+    UDP_HEADER,
+    Outcome,
+)
+from nidsmon.flows.tunnels import MAX_TUNNELS, find_tunnel
 
-_ETHERTYPE_IPV4, _ETHERTYPE_IPV6 = 0x0800, 0x86DD
-_VLAN_ETHERTYPES = (0x8100, 0x88A8, 0x9100)
-_VLAN_TAG, _VLAN_ID_BITS = 4, 12
+_VLAN_BITS = 24
+_BLANK, _OUTER = 0, 1  # The rows of the spare packets.
 
-_IPV4_HEADER, _IPV6_HEADER, _EXTENSION_HEADER, _UDP_HEADER, _TCP_HEADER = 20, 40, 8, 8, 20
+_IPV4_HEADER, _EXTENSION_HEADER, _TCP_HEADER = 20, 8, 20
 _TCP_THROUGH_FLAGS = 14
-_FRAGMENT, _AUTHENTICATION, _NO_NEXT_HEADER = 44, 51, 59
+_FRAGMENT, _AUTHENTICATION = 44, 51
 _IPV6_EXTENSIONS = (0, 43, _FRAGMENT, _AUTHENTICATION, 60)
 
 
@@ -36,17 +55,17 @@ _ICMPV6_PARTNERS = _partner_table([(128, 129), (130, 131), (133, 134), (135, 136
 
 class Decoder:
     def __init__(self) -> None:
-        self.unsupported_link_types: set[int] = set()
+        self.unsupported_link_types: set[str] = set()
         self._counts = np.zeros(len(Outcome), np.int64)
         self._datagrams = new_datagrams()
 
     def decode(self, batch: FrameBatch) -> Array:
         packets = np.zeros(len(batch.frames), PACKET)
         unsupported = self._counts[Outcome.UNSUPPORTED_LINK]
-        _decode(batch.data, batch.frames, packets, self._datagrams, self._counts)
+        _decode(batch.data, batch.frames, packets, np.zeros(2, PACKET), self._datagrams, self._counts)
         if self._counts[Outcome.UNSUPPORTED_LINK] > unsupported:
             link_types = batch.frames["link_type"][packets["outcome"] == Outcome.UNSUPPORTED_LINK]
-            self.unsupported_link_types.update(np.unique(link_types).tolist())
+            self.unsupported_link_types.update(map(describe_unsupported, np.unique(link_types).tolist()))
         return packets
 
     @property
@@ -80,14 +99,14 @@ def _tcp(data: Array, at: int, end: int, packet: Row) -> Outcome:
 
 @inline
 def _udp(data: Array, at: int, end: int, packet: Row) -> Outcome:
-    if packet.transport_bytes < _UDP_HEADER:
+    if packet.transport_bytes < UDP_HEADER:
         return Outcome.MALFORMED
     if at + 4 > end:
         return Outcome.TRUNCATED
     packet.port[SRC], packet.port[DST] = big16(data, at), big16(data, at + 2)
-    packet.payload_offset, packet.payload_bytes = at + _UDP_HEADER, packet.transport_bytes - _UDP_HEADER
+    packet.payload_offset, packet.payload_bytes = at + UDP_HEADER, packet.transport_bytes - UDP_HEADER
     if packet.port[DST] == DNS_PORT:
-        measure_question(data, at + _UDP_HEADER, min(end, at + packet.transport_bytes), packet)
+        measure_question(data, at + UDP_HEADER, min(end, at + packet.transport_bytes), packet)
     return Outcome.DECODED
 
 
@@ -138,11 +157,11 @@ def _ipv4(data: Array, at: int, end: int, on_wire: int, packet: Row) -> Outcome:
 
 @inline
 def _ipv6(data: Array, at: int, end: int, on_wire: int, packet: Row) -> Outcome:
-    if at + _IPV6_HEADER > end:
+    if at + IPV6_HEADER > end:
         return Outcome.TRUNCATED
-    length, protocol, inner = big16(data, at + 4), byte(data, at + 6), at + _IPV6_HEADER
-    is_unstated = length == 0 and protocol != _NO_NEXT_HEADER  # Offload, or a jumbogram.
-    packet.ip_bytes = on_wire if is_unstated else _IPV6_HEADER + length
+    length, protocol, inner = big16(data, at + 4), byte(data, at + 6), at + IPV6_HEADER
+    is_unstated = length == 0 and protocol != NO_NEXT_HEADER  # Offload, or a jumbogram.
+    packet.ip_bytes = on_wire if is_unstated else IPV6_HEADER + length
     packet.high[SRC], packet.low[SRC] = big64(data, at + 8), big64(data, at + 16)
     packet.high[DST], packet.low[DST] = big64(data, at + 24), big64(data, at + 32)
     while protocol in _IPV6_EXTENSIONS and not packet.fragment_offset:
@@ -164,53 +183,64 @@ def _ipv6(data: Array, at: int, end: int, on_wire: int, packet: Row) -> Outcome:
 
 
 @inline
-def _ip(data: Array, at: int, frame: Row, packet: Row) -> Outcome:
-    end, on_wire = frame.offset + frame.captured, frame.offset + frame.wire_length - at
-    if at >= end:
+def _network_layer(data: Array, layer: int, at: int, end: int, wire_end: int, packet: Row) -> Outcome:
+    if layer == layers.IP and at < end:
+        packet.ip_version, packet.ip_offset = byte(data, at) >> 4, at
+        if packet.ip_version == 4:
+            return _ipv4(data, at, end, wire_end - at, packet)
+        return _ipv6(data, at, end, wire_end - at, packet) if packet.ip_version == 6 else Outcome.MALFORMED
+    if layer == layers.IP or layer == layers.TRUNCATED:
         return Outcome.TRUNCATED
-    packet.ip_version, packet.ip_offset = byte(data, at) >> 4, at
-    if packet.ip_version == 4:
-        return _ipv4(data, at, end, on_wire, packet)
-    return _ipv6(data, at, end, on_wire, packet) if packet.ip_version == 6 else Outcome.MALFORMED
-
-
-@inline
-def _ethertype_position(link_type: int) -> tuple[int, int]:
-    """Where a link header names its content, and how long it is."""
-    if link_type == ETHERNET:
-        return 12, 14
-    return (14, 16) if link_type == LINUX_COOKED else (0, 20)
-
-
-@inline
-def _link(data: Array, frame: Row, packet: Row) -> Outcome:
-    if frame.link_type not in SUPPORTED_LINK_TYPES:
+    if layer == layers.UNSUPPORTED:
         return Outcome.UNSUPPORTED_LINK
-    at, end = frame.offset, frame.offset + frame.captured
-    if frame.link_type not in RAW_IP:
-        position, header = _ethertype_position(frame.link_type)
-        if header > frame.captured:
-            return Outcome.TRUNCATED
-        ethertype = big16(data, at + position)
-        at += header
-        while ethertype in _VLAN_ETHERTYPES:
-            if at + _VLAN_TAG > end:
-                return Outcome.TRUNCATED
-            if packet.vlan >> _VLAN_ID_BITS == 0:
-                packet.vlan = packet.vlan << _VLAN_ID_BITS | big16(data, at) & 0xFFF
-            ethertype = big16(data, at + 2)
-            at += _VLAN_TAG
-        if ethertype != _ETHERTYPE_IPV4 and ethertype != _ETHERTYPE_IPV6:
-            return Outcome.NOT_IP
-    return _ip(data, at, frame, packet)
+    if layer == layers.ENCRYPTED:
+        return Outcome.ENCRYPTED
+    return Outcome.MALFORMED if layer == layers.MALFORMED else Outcome.NOT_IP
+
+
+@inline
+def _start(packet: Row, frame: Row) -> None:
+    packet.time, packet.frames, packet.flow_id = frame.time, 1, NONE
+
+
+@inline
+def _innermost(data: Array, frame: Row, row: Array, spare: Array, datagrams: Datagrams, counts: Array) -> Outcome:
+    """Decode into the one packet of `row`, and again for each tunnel, with the outer packet kept in `spare`."""
+    packet, outer = row[0], spare[_OUTER]
+    layer, at = layers.of_link_type(frame.link_type), frame.offset
+    end, wire_end = at + frame.captured, at + frame.wire_length
+    depth = network = 0
+    while True:
+        layer, at, vlans = unwrap(data, layer, at, end, wire_end)
+        packet.network = network << _VLAN_BITS | vlans
+        outcome = _network_layer(data, layer, at, end, wire_end, packet)
+        if depth and outcome != Outcome.DECODED and layer != layers.LINK_CONTROL:
+            row[0] = outer
+            return Outcome.DECODED
+        if depth and outer.more_fragments:
+            early = open_tunnel(datagrams, outer)
+            counts[Outcome.STRAY_FRAGMENT.value] -= early
+            counts[Outcome.TUNNEL_FRAGMENT.value] += early
+        if outcome != Outcome.DECODED or packet.protocol == TCP or depth == MAX_TUNNELS:
+            return outcome
+        wire_end = packet.ip_offset + packet.ip_bytes
+        end = min(end, wire_end)
+        layer, at, inner_network = find_tunnel(data, end, packet)
+        if layer == layers.UNKNOWN:
+            return outcome
+        depth, network = depth + 1, inner_network or network
+        spare[_OUTER] = packet
+        row[0] = spare[_BLANK]
+        _start(packet, frame)
 
 
 @kernel
-def _decode(data: Array, frames: Array, packets: Array, datagrams: Datagrams, counts: Array) -> None:
+def _decode(data: Array, frames: Array, packets: Array, spare: Array, datagrams: Datagrams, counts: Array) -> None:
     for number in range(len(frames)):
-        frame, packet = frames[number], packets[number]
-        packet.time, packet.frames, packet.flow_id = frame.time, 1, NONE
-        outcome = _link(data, frame, packet) if frame.kept else Outcome.FILTERED
+        frame, packet, outcome = frames[number], packets[number], Outcome.FILTERED
+        _start(packet, frame)
+        if frame.kept:
+            outcome = _innermost(data, frame, packets[number : number + 1], spare, datagrams, counts)
         if outcome == Outcome.DECODED and (packet.fragment_offset or packet.more_fragments):
             outcome = follow_fragment(datagrams, packet)
             counts[Outcome.STRAY_FRAGMENT.value] -= packet.frames - 1  # Those that it stands for are strays no more.

@@ -50,7 +50,7 @@ FLOW = record_type(
     **ENDPOINT_FIELDS,
     one_way="?",
     state="u1",
-    vlan="2i4",
+    network="2i8",
     **LINK_FIELDS,
     wheel_list="i4",
     deadline="i8",

@@ -21,10 +21,12 @@ _LARGEST_DATAGRAM = 65535
 
 _DATAGRAM = record_type(
     time="i8",
+    network="i8",
     **ENDPOINT_FIELDS,
     one_way="?",
     has_ports="?",
     has_flags="?",  # Only TCP can have one without the other.
+    is_tunnel="?",  # Its first fragment stood for the whole packet inside.
     tcp_flags="u1",
     sequence="u4",
     acknowledged="u4",
@@ -59,7 +61,7 @@ def _is_same(datagram: Row, packet: Row) -> bool:
             return False
     # In IPv6 the protocol is no part of the key, and later fragments may name an extension header.
     same_protocol = packet.ip_version == 6 or datagram.protocol == packet.protocol
-    return same_protocol and datagram.datagram_id == packet.datagram_id
+    return same_protocol and datagram.datagram_id == packet.datagram_id and datagram.network == packet.network
 
 
 @inline
@@ -76,7 +78,10 @@ def _is_duplicate(datagram: Row, packet: Row) -> bool:
 @inline
 def _find_or_add(datagrams: Datagrams, packet: Row) -> Row:
     rows, buckets, state = datagrams.rows, datagrams.buckets, datagrams.state[0]
-    key = mix(state.seed, packet.datagram_id + (np.int64(packet.protocol) << 32) * (packet.ip_version == 4))
+    key = mix(
+        mix(state.seed, packet.network),
+        packet.datagram_id + (np.int64(packet.protocol) << 32) * (packet.ip_version == 4),
+    )
     for side in (SRC, DST):
         key = mix(mix(key, packet.high[side]), packet.low[side])
     bucket = key % MAX_DATAGRAMS
@@ -96,7 +101,8 @@ def _find_or_add(datagrams: Datagrams, packet: Row) -> Row:
     for side in (SRC, DST):
         datagram.high[side], datagram.low[side] = packet.high[side], packet.low[side]
     datagram.time, datagram.protocol, datagram.datagram_id = packet.time, packet.protocol, packet.datagram_id
-    datagram.has_ports = datagram.has_flags = False
+    datagram.network = packet.network
+    datagram.has_ports = datagram.has_flags = datagram.is_tunnel = False
     datagram.latest_start = datagram.latest_end = datagram.missing_bytes = 0
     _forget_early(datagram)
     return datagram
@@ -136,9 +142,21 @@ def _learn_header(datagram: Row, packet: Row) -> bool:
 
 
 @inline
+def open_tunnel(datagrams: Datagrams, first: Row) -> int:
+    """Note that a first fragment stands for the whole packet inside. Returns how many fragments came before it."""
+    datagram = _find_or_add(datagrams, first)
+    _place(datagram, first)
+    early, datagram.is_tunnel = datagram.early_frames, True
+    _forget_early(datagram)
+    return early
+
+
+@inline
 def follow_fragment(datagrams: Datagrams, packet: Row) -> Outcome:
     datagram = _find_or_add(datagrams, packet)
     _place(datagram, packet)
+    if datagram.is_tunnel and packet.fragment_offset:
+        return Outcome.TUNNEL_FRAGMENT
     packet.is_continuation = not _learn_header(datagram, packet)
     if not (datagram.has_ports and datagram.has_flags):
         datagram.early_frames += 1

@@ -11,7 +11,8 @@ PROTOCOL_NAMES = {  # Both kinds of ICMP share a name, as in Zeek. Other protoco
 }  # fmt: skip
 
 FIN, SYN, RST, ACK, URG = 0x01, 0x02, 0x04, 0x10, 0x20
-ICMP_HEADER = 8
+ICMP_HEADER = UDP_HEADER = 8
+IPV6_HEADER, NO_NEXT_HEADER = 40, 59
 DNS_PORT = 53
 
 SRC, DST = 0, 1  # Indices into the fields that come in pairs.
@@ -31,6 +32,8 @@ class Outcome(IntEnum):
     TRUNCATED = 4
     MALFORMED = 5
     STRAY_FRAGMENT = 6
+    ENCRYPTED = 7
+    TUNNEL_FRAGMENT = 8
 
 
 PACKET = record_type(
@@ -44,7 +47,7 @@ PACKET = record_type(
     is_continuation="?",  # A fragment after the first, which has no transport header.
     longest_label="u1",  # Of the name in a DNS query.
     is_long_lookup="?",
-    vlan="i4",  # The outer and the next tag.
+    network="i8",  # The number of its virtual network, and the ids of the outer two VLAN tags within that.
     fragment_offset="i4",
     datagram_id="u4",
     sequence="u4",

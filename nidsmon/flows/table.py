@@ -124,7 +124,7 @@ def is_from(flow: Row, packet: Row, side: int) -> bool:
 def find(table: FlowTable, packet: Row, bucket: int) -> tuple[int, int]:
     """The slot of the packet's flow and the side that sent it, or NONE.
 
-    VLANs keep flows apart, but a first reply may join from any: a mirror port often tags one direction only.
+    Networks keep flows apart, but a first reply may join from any: a mirror port often tags one direction only.
     """
     found, found_side = NONE, SRC
     slot = table.buckets[bucket]
@@ -133,7 +133,7 @@ def find(table: FlowTable, packet: Row, bucket: int) -> tuple[int, int]:
         if flow.protocol == packet.protocol and flow.ip_version == packet.ip_version and flow.one_way == packet.one_way:
             for side in range(1 if packet.one_way else 2):
                 if is_from(flow, packet, side):
-                    if flow.vlan[side] == packet.vlan:
+                    if flow.network[side] == packet.network:
                         return slot, side
                     if flow.packets[side] == 0:
                         found, found_side = slot, side

@@ -64,10 +64,9 @@ def _swap(pair: Array) -> None:
 
 @inline
 def swap_ends(flow: Row) -> None:
-    for wide in (flow.high, flow.low, flow.packets, flow.ip_bytes, flow.bytes, flow.sequence_extent):
+    for wide in (flow.high, flow.low, flow.network, flow.packets, flow.ip_bytes, flow.bytes, flow.sequence_extent):
         _swap(wide)
     _swap(flow.port)
-    _swap(flow.vlan)
     _swap(flow.sequence_base)
     _swap(flow.reported_bytes)
     _swap(flow.phase)

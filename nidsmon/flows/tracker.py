@@ -211,7 +211,7 @@ def _new_unit(table: FlowTable, packet: Row, side: int) -> Row:
     for end in (SRC, DST):
         own = end ^ side
         unit.high[own], unit.low[own], unit.port[own] = packet.high[end], packet.low[end], packet.port[end]
-        unit.vlan[own] = packet.vlan
+        unit.network[own] = packet.network
     unit.ip_version, unit.protocol, unit.one_way = packet.ip_version, packet.protocol, packet.one_way
     unit.icmp_code = packet.icmp_code
     unit.start = unit.last = unit.reported_last = packet.time
@@ -259,7 +259,7 @@ def _update(table: FlowTable, flow: Row, packet: Row, side: int) -> None:
         side = tcp.settle_direction(flow, packet, side)
     if not tcp.is_over(flow):  # As in Zeek, the last ACK of a close adds no time.
         flow.start, flow.last = min(flow.start, packet.time), max(flow.last, packet.time)
-    flow.vlan[side], packet.side = packet.vlan, side
+    flow.network[side], packet.side = packet.network, side
     packet.flow_id, packet.flow_slot, packet.end = flow.id, flow.slot, side ^ flow.first_side
     _count(flow, packet, side)
     if is_segment:

@@ -16,6 +16,7 @@ from tests.factories import (
     web_visit,
     write_capture,
 )
+from tests.wrappers import LINKS, plain, vxlan
 
 TRAFFIC = [*random_traffic(4), udp(200, src="192.168.200.9", dst="255.255.255.255")]
 EXPRESSIONS = [
@@ -72,3 +73,37 @@ def test_each_link_type_gets_its_own_program_and_an_unsupported_one_needs_none(t
 def test_a_filter_may_keep_nothing(tmp_path):
     flows = nidsmon.extract(write_capture(tmp_path / "a.pcap", web_visit()), bpf="udp")
     assert (len(flows), flows.attrs["summary"]["skipped"]) == (0, {"filtered": 9})
+
+
+# As in tcpdump, a filter does not look behind these headers unless it is told to.
+NEEDS_KEYWORD = {"mpls": "mpls and mpls and ", "pppoe": "pppoes and "}
+OPAQUE = (
+    "snap",
+    "cooked snap",
+    "pseudowire",
+    "bare pseudowire",
+    "backbone",
+    "vn-tag",
+    "a-msdu",
+    "padded radiotap",
+    "802.11 with every field",
+)
+
+
+@pytest.mark.parametrize("name", [name for name in LINKS if name not in OPAQUE])
+def test_filters_work_on_every_link_type(tmp_path, name):
+    link_type, wrap = LINKS[name]
+    packets = plain([udp(0, dport=53), udp(0, dport=54), udp(0, 9, "2001:db8::1", "2001:db8::2", dport=53)])
+    capture = write_capture(tmp_path / "a.pcap", map(wrap, packets), link_type=link_type)
+    flows = nidsmon.extract(capture, bpf=NEEDS_KEYWORD.get(name, "") + "udp port 53")
+    assert (flows["dst_port"].tolist(), flows.attrs["summary"]["skipped"]) == ([53, 53], {"filtered": 1})
+
+
+def test_a_filter_may_use_wireless_keywords(tmp_path):
+    capture = write_capture(tmp_path / "a.pcap", [LINKS["radiotap"][1](udp(0))], link_type=127)
+    assert [len(nidsmon.extract(capture, bpf=f"wlan type {kind}")) for kind in ("data", "mgt")] == [1, 0]
+
+
+def test_a_filter_sees_the_outside_of_a_tunnel(tmp_path):
+    capture = write_capture(tmp_path / "a.pcap", [vxlan(udp(0, dport=53))])
+    assert [len(nidsmon.extract(capture, bpf=f"port {port}")) for port in (4789, 53)] == [1, 0]

@@ -1,6 +1,7 @@
 import gzip
 import os
 import random
+import resource
 import struct
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from nidsmon.capture.pacing import PacedSource
 from tests.factories import (
     RAW_IP,
     START,
+    Connection,
     frame,
     nanoseconds,
     pcap,
@@ -81,6 +83,16 @@ def test_nanoseconds_are_kept(read):
 def test_pcapng_sections_may_differ(read):
     content = pcapng([udp(0)]) + pcapng_block(4, bytes(4)) + pcapng([udp(1)], RAW_IP, ">", nano=True)
     assert read(content) == [*expected([udp(0)]), (nanoseconds(1), udp(1).data)]
+
+
+def test_pcapng_interfaces_may_differ_and_take_turns(tmp_path):
+    content = pcapng([]) + pcapng_block(1, struct.pack("<H2xIHHB3x", RAW_IP, 0, 9, 1, 3))
+    for number, packet in enumerate(web_visit()):
+        data, units = (packet.data, 10**6) if number % 2 else (frame(packet), 1000)
+        time_halves = divmod(nanoseconds(packet.time) // units, 2**32)
+        content += pcapng_block(6, struct.pack("<5I", number % 2, *time_halves, len(data), len(data)) + data)
+    (tmp_path / "mixed").write_bytes(content)
+    assert nidsmon.extract(tmp_path / "mixed").equals(nidsmon.extract(write_capture(tmp_path / "a.pcap", web_visit())))
 
 
 def test_pcapng_binary_resolution_offset_and_rare_packet_blocks(read):
@@ -166,9 +178,10 @@ def test_a_capture_without_packets_gives_no_flows(tmp_path, caplog, name):
     assert (flows.shape, flows.attrs["summary"]["packets"], caplog.messages) == ((0, 14), 0, [])
 
 
-def test_an_unsupported_link_type_is_named(tmp_path):
-    with pytest.raises(InputError, match="9 of the unsupported link type 147"):
-        nidsmon.extract(write_capture(tmp_path / "private.pcap", web_visit(), link_type=147))
+@pytest.mark.parametrize(("link_type", "name"), [(189, r"189 \(USB\)"), (60000, "60000")])
+def test_an_unsupported_link_type_is_named(tmp_path, link_type, name):
+    with pytest.raises(InputError, match=f"9 of the unsupported link type {name}$"):
+        nidsmon.extract(write_capture(tmp_path / "other.pcap", web_visit(), link_type=link_type))
 
 
 @pytest.mark.parametrize(
@@ -229,6 +242,21 @@ def test_splitting_into_files_changes_no_record(tmp_path, schema, size):
     parts = [write_capture(tmp_path / f"{at}.pcap", packets[at : at + size]) for at in range(0, len(packets), size)]
     whole = nidsmon.extract(write_capture(tmp_path / "whole.pcap", packets), schema)
     assert nidsmon.extract(parts[::-1], schema).equals(whole)
+
+
+def test_a_connection_spans_thousands_of_rotated_files_of_which_few_are_open(tmp_path):
+    connection = Connection(step=1).open()
+    for _ in range(700):
+        connection.talk()
+    for number, packet in enumerate(connection.close().packets):
+        write_capture(tmp_path / f"part{number}.pcap", [packet])  # As tcpdump numbers them, which sorts badly.
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(map(int, os.listdir("/dev/fd"))) + 20, limits[1]))  # noqa: PTH208
+    try:
+        (flow,) = nidsmon.extract(tmp_path).itertuples()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert (flow.state, flow.src_packets + flow.dst_packets, flow.dst_bytes) == ("SF", 2106, 700_000)
 
 
 def test_only_captures_that_overlap_are_limited(tmp_path, monkeypatch):

@@ -34,12 +34,6 @@ def patched(packet, at, data):
     return packet._replace(data=packet.data[:at] + data + packet.data[at + len(data) :])
 
 
-@pytest.mark.parametrize("link_type", [LINUX_COOKED, LINUX_COOKED_V2, RAW_IP, 12, 14])
-def test_every_link_type_gives_the_same_flows(extract, link_type):
-    packets = [packet._replace(vlans=()) for packet in random_traffic(1) if not packet.ethertype]
-    assert extract(packets, link_type=link_type).equals(extract(packets))
-
-
 @pytest.mark.parametrize("link_type", [ETHERNET, LINUX_COOKED, LINUX_COOKED_V2])
 @pytest.mark.parametrize("vlans", [(10,), (10, 20), (10, 20, 30)])
 def test_vlan_tags_are_passed_over(only_flow, link_type, vlans):

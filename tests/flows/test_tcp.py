@@ -1,3 +1,5 @@
+from ipaddress import ip_address
+
 import pytest
 
 from tests.factories import CLIENT, SERVER, START, Connection, tcp, web_visit
@@ -82,6 +84,22 @@ def test_bytes_that_were_acknowledged_count_even_if_not_captured(only_flow):
     packets = Connection().open().talk(100, 1000).packets
     del packets[4]
     assert only_flow(packets).dst_bytes == 1000
+
+
+def test_data_goes_on_after_a_half_close(only_flow):
+    flow = only_flow(Connection().open().client("FA").server("A").wait(60).server("PA", 500).server("FA").packets)
+    assert (flow.state, flow.dst_bytes) == ("SF", 500)
+
+
+@pytest.mark.parametrize(("sender", "state", "sizes"), [(CLIENT, "SH", (100, 0)), (SERVER, "SHR", (0, 1000))])
+def test_one_sided_captures(only_flow, sender, state, sizes):
+    flow = only_flow([packet for packet in web_visit() if packet.data[12:16] == ip_address(sender).packed])
+    assert (flow.src_ip, flow.state, (flow.src_bytes, flow.dst_bytes)) == (CLIENT, state, sizes)
+
+
+def test_segments_out_of_order_count_once(only_flow):
+    *opening, first, second, third = Connection().open().client("A", 10).client("A", 20).client("PA", 30).packets
+    assert only_flow([*opening, third, first, second, first]).src_bytes == 60
 
 
 def test_sequence_numbers_wrap(only_flow):
