@@ -50,10 +50,14 @@ class Monitor:
     warns_of_misfit = True
 
     def __init__(self, source: Source, model: Model, outputs: Outputs, mutes: MuteFile | None) -> None:
-        self.source, self.model = source, model
+        self.source, self.mutes = source, mutes
         self.pipeline = Pipeline(source, model.schema.name)
         self.detector = Detector(model, self.pipeline.extractor)
-        self._outputs, self._mutes = outputs, mutes
+        self._outputs = outputs
+
+    @property
+    def model(self) -> Model:
+        return self.detector.model
 
     def __iter__(self) -> Iterator[Alert]:
         with closing(self.findings()) as batches:
@@ -69,7 +73,7 @@ class Monitor:
             sinks = self._open_sinks(files)
             for records in files.enter_context(closing(self.pipeline.records())):
                 did_fit = not self.detector.verdicts.misfit
-                findings = self.detector.judge(records, self._mutes.in_force() if self._mutes else ())
+                findings = self.detector.judge(records, self.mutes.in_force() if self.mutes else ())
                 for sink in sinks:
                     sink(findings)
                 if did_fit and self.detector.verdicts.misfit and self.warns_of_misfit:

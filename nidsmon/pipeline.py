@@ -5,7 +5,7 @@ Decoding, tracking and building rows run in a thread of their own, beside whatev
 
 import logging
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from typing import Any
 
@@ -35,11 +35,20 @@ class Pipeline:
         self.extractor = new_extractor(schema)
         if only_exports:
             self.extractor.skip_scoring()
+        self.observers: list[Callable[[Step], None]] = []  # They see the packets, in the pipeline's thread.
         self._decoder = Decoder()
         self._tracker = FlowTracker(self.extractor.counts_messages, capacity, self.extractor.reports_packets)
         # An empty run, which must leave no trace, compiles everything, before a live source starts to count its time.
         self._nothing, *_ = *self._follow(FrameBatch()), *self._finish()
         self._parts: list[tuple[Array, Array]] = []
+        self._waiting = self._source_batches = 0
+        self._deadline = 0.0
+
+    def rehearse(self) -> Records:
+        """An empty batch, which compiles what the observers and the caller need before any packet waits for it."""
+        for observe in self.observers:
+            observe(self._step_of(np.empty(0, FLOW)))
+        return Records(*self._nothing, 0, 0)
 
     def records(self) -> Generator[Records, None, None]:
         """Batches, several times a second and at least once, with no records in them if need be."""
@@ -65,26 +74,30 @@ class Pipeline:
         }
 
     def _run(self) -> Generator[Records, None, None]:
-        deadline, waiting = time.monotonic() + _BATCH_SECONDS, 0
-        for reports, rows in self._all_parts():
-            self._parts.append((reports, rows))
-            waiting += len(reports)
-            if waiting >= _BATCH_REPORTS or time.monotonic() >= deadline:
-                yield self._take()
-                deadline, waiting = time.monotonic() + _BATCH_SECONDS, 0
-        yield self._take(is_last=True)
-
-    def _all_parts(self) -> Iterator[tuple[Array, Array]]:
         with closing(self.source.batches()) as batches:
             for batch in batches:
-                yield from self._follow(batch)
+                yield from self._gather(self._follow(batch))
+                self._source_batches += 1
+                if self.source.in_step or time.monotonic() >= self._deadline:
+                    yield self._take()
         self._check_decoding()
-        yield from self._finish()
+        yield from self._gather(self._finish())
+        yield self._take(is_last=True)
+
+    def _gather(self, parts: Iterator[tuple[Array, Array]]) -> Iterator[Records]:
+        for reports, rows in parts:
+            self._parts.append((reports, rows))
+            self._waiting += len(reports)
+            if self._waiting >= _BATCH_REPORTS:
+                yield self._take()
 
     def _follow(self, batch: FrameBatch) -> Iterator[tuple[Array, Array]]:
         frames = batch.frames
         for packets, events in self._tracker.track(self._decoder.decode(batch), batch.now):
-            yield self.extractor.build(Step(batch.data, frames[: len(packets)], packets, events, self._tracker.clock))
+            step = Step(batch.data, frames[: len(packets)], packets, events, self._tracker.clock)
+            for observe in self.observers:
+                observe(step)
+            yield self.extractor.build(step)
             frames = frames[len(packets) :]
 
     def _finish(self) -> Iterator[tuple[Array, Array]]:
@@ -99,7 +112,9 @@ class Pipeline:
     def _take(self, is_last: bool = False) -> Records:
         reports, rows = zip(self._nothing, *self._parts, strict=True)
         self._parts.clear()
-        return Records(concatenate(reports), concatenate(rows), self._tracker.clock, self._tracker.time, is_last)
+        self._waiting, self._deadline = 0, time.monotonic() + _BATCH_SECONDS
+        times = self._tracker.clock, self._tracker.time
+        return Records(concatenate(reports), concatenate(rows), *times, is_last, self._source_batches)
 
     def _check_decoding(self) -> None:
         counts = self._decoder.counts

@@ -39,7 +39,18 @@ def quantity(value: float, unit: str) -> str:
 
 
 def multiple(ratio: float) -> str:
+    if ratio < 0.01:
+        return "<0.01×"
     return f"{ratio:,.{2 if ratio < 1 else 1 if ratio < 10 else 0}f}×"
+
+
+def compact(count: float) -> str:
+    """Such as 1.2M, for narrow places."""
+    return size(count).removesuffix("B").replace(" ", "")
+
+
+def clock_time(seconds: float) -> str:
+    return f"{local_time(seconds):%H:%M:%S}"
 
 
 def local_time(seconds: float) -> datetime:

@@ -1,7 +1,7 @@
 """Attacks and their harmless twins, as lists of packets for capture files. Nothing here is ever sent."""
 
 import struct
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, ip_address
 from pathlib import Path
 
 from tests.factories import Connection, icmp, in_time_order, ip, tcp, udp, web_visit
@@ -89,6 +89,16 @@ def look_up(time, name, sport=40000, src=ATTACKER):
     message = struct.pack("!HHH6x", 1, 0x0100, 1) + question
     query = ip(time, 17, struct.pack("!HHH2x", sport, 53, 8 + len(message)) + message, src, VICTIM)
     return [query, udp(time + 0.001, 80, VICTIM, src, 53, sport)]
+
+
+def dns_answer(time, name, address, client=ATTACKER):
+    """`name` is bytes, and may hold anything."""
+    question = b"".join(bytes([len(label)]) + label for label in name.split(b".")) + b"\0\0\1\0\1"
+    alias = struct.pack("!HHHIH", 0xC00C, 5, 1, 60, 6) + b"\3cdn\xc0\x0c"
+    packed = ip_address(address).packed
+    answer = struct.pack("!HHHIH", 0xC00C, 1 if len(packed) == 4 else 28, 1, 60, len(packed)) + packed
+    message = struct.pack("!HHHH4x", 1, 0x8180, 1, 2) + question + alias + answer
+    return [ip(time, 17, struct.pack("!HHH2x", 53, 40000, 8 + len(message)) + message, VICTIM, client)]
 
 
 def traceroute(time=0):

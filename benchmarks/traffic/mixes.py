@@ -66,6 +66,11 @@ OFFICE = (
     Service("ntp",         0.0200, UDP,  123, Content.NTP,   2, servers=8),
     Service("ping",        0.0100, ICMP,   0, Content.ECHO,  2,      6,    0.8,  0,     1.00),
 )
+SHORT_FLOWS = (
+    Service("https",       0.3000, TCP,  443, Content.TLS,   8,      1,    0.5,  0,     0.10),
+    Service("dns",         0.6500, UDP,   53, Content.DNS,   2, servers=4),
+    Service("ntp",         0.0500, UDP,  123, Content.NTP,   2, servers=8),
+)
 # fmt: on
 
-MIXES = {"office": Mix(OFFICE)}
+MIXES = {"office": Mix(OFFICE), "short": Mix(SHORT_FLOWS, seconds=3600, clients=20_000)}

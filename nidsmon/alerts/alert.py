@@ -51,6 +51,7 @@ class Alert:
     totals: Totals
     reasons: tuple[Reason, ...]
     example: Example
+    serial: int  # Its case's number in this run, as in `Findings.serials`.
 
     @property
     def host(self) -> str:

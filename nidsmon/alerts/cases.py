@@ -70,6 +70,7 @@ class Clue(NamedTuple):
     row: Array
     ratio: float  # Its score as a multiple of the threshold.
     weight: float
+    serials: Array  # Of the cases that it joins, by side.
 
 
 def new_ledger(capacity: int, row_bytes: int) -> Ledger:
@@ -136,6 +137,7 @@ def add_clue(ledger: Ledger, slot: int, clue: Clue, members: Array, seen: Hosts)
     member = members[flow.flow_slot, case.side]
     if member.serial != case.serial or member.owner != flow.id:
         _enrol(case, member, flow, seen)
+    clue.serials[case.side] = case.serial
     gain = max(clue.weight - member.weight, 0.0)
     member.weight += gain
     case.evidence += gain

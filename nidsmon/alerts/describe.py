@@ -27,7 +27,22 @@ def new_alert(incident: Incident, reasons: list[Reason], threshold: float, clock
     source = example.src_ip if case["side"] == SRC else None
     target = example.dst_ip if case["names_peer"] or case["side"] == DST else None
     port = int(case["service"]) & _PORT_BITS if case["names_service"] else None
-    blank = Alert(name, time, "", "", 0, source, target, port, 0, threshold, _totals(case), tuple(reasons), example)
+    blank = Alert(
+        name,
+        time,
+        "",
+        "",
+        0,
+        source,
+        target,
+        port,
+        0,
+        threshold,
+        _totals(case),
+        tuple(reasons),
+        example,
+        int(case["serial"]),
+    )
     return brought_up_to_date(blank, incident)
 
 

@@ -21,8 +21,10 @@ class Findings:
     records: Records
     scores: Array  # Of each record, or 0 for a report that has none.
     flow_scores: Array  # The highest of each one's flow so far.
+    serials: Array  # For each anomalous record, the cases that it joined at its source and at its target, or 0.
     opened: list[Alert] = field(default_factory=list)
     closed: list[Alert] = field(default_factory=list)  # With their final totals.
+    muted: list[Alert] = field(default_factory=list)  # Those that opened or closed unannounced.
 
 
 class Detector:
@@ -45,14 +47,15 @@ class Detector:
 
     def weigh(self, records: Records, scores: Array, mutes: Sequence[Mute] = ()) -> Findings:
         """For records that have been scored."""
-        findings = Findings(records, scores, self.verdicts.update(records.reports, scores))
+        is_anomalous = self.model.is_anomalous(scores)
+        serials = np.zeros((is_anomalous.sum(), 2), np.int64)
+        findings = Findings(records, scores, self.verdicts.update(records.reports, scores), serials)
         if mutes != self._mutes:
             self._mutes = mutes
             self._review_muted(findings)
-        is_anomalous = self.model.is_anomalous(scores)
         clues = records.reports.compress(is_anomalous), records.rows.compress(is_anomalous)
         until = END_OF_TIME if records.is_last else records.clock
-        gathered = self.incidents.gather(*clues, scores[is_anomalous] / self.model.threshold, until)
+        gathered = self.incidents.gather(*clues, scores[is_anomalous] / self.model.threshold, serials, until)
         notices = [(notice, slot, self.incidents[slot]) for notice, slot in gathered]
         alerts = iter(self._describe([incident for notice, _, incident in notices if notice == Notice.OPENED], records))
         for notice, slot, incident in notices:
@@ -63,8 +66,15 @@ class Detector:
         return findings
 
     def open_alerts(self, most: int) -> list[Alert]:
-        """The latest, with their totals so far."""
-        return [brought_up_to_date(self._open[slot], self.incidents[slot]) for slot in list(self._open)[-most:]]
+        """The latest, and the latest that are muted, with their totals so far."""
+        latest = [*list(self._open.items())[-most:], *list(self._muted.items())[-most:]]
+        return [brought_up_to_date(alert, self.incidents[slot]) for slot, alert in latest]
+
+    def use_model(self, model: Model) -> None:
+        """Another threshold, or another model of the same schema, from the next batch on."""
+        rescale = 1 if model.scorer is self.model.scorer else model.threshold / self.model.threshold
+        self.verdicts.retune(model.threshold, model.false_alarm_rate, rescale)
+        self.model = model
 
     def _describe(self, incidents: list[Incident], records: Records) -> list[Alert]:
         if not incidents:
@@ -77,13 +87,16 @@ class Detector:
         if any(mute.matches(alert) for mute in self._mutes):
             self._muted[slot] = alert
             self.muted_count += 1
+            findings.muted.append(alert)
         else:
             self._open[slot] = alert
             self.alert_count += 1
             findings.opened.append(alert)
 
     def _close(self, slot: int, incident: Incident, findings: Findings) -> None:
-        if not self._muted.pop(slot, None):
+        if muted := self._muted.pop(slot, None):
+            findings.muted.append(brought_up_to_date(muted, incident))
+        else:
             findings.closed.append(brought_up_to_date(self._open.pop(slot), incident))
 
     def _review_muted(self, findings: Findings) -> None:

@@ -111,15 +111,18 @@ class Incidents:
         members = np.zeros((MAX_FLOWS, 2), MEMBER)
         self._book = _Book(candidates, incidents, empty_heads(1), members, new_hosts(_MAX_SEEN), state)
 
-    def gather(self, flows: Array, rows: Array, ratios: Array, clock: int) -> Iterator[tuple[Notice, int]]:
+    def gather(
+        self, flows: Array, rows: Array, ratios: Array, serials: Array, clock: int
+    ) -> Iterator[tuple[Notice, int]]:
         """Take in copies of anomalous records, then let time pass up to `clock`.
 
+        `serials` gets the cases that each record joined, at its source and at its target.
         Yields the slot of each incident that opens or closes, which is valid until the next is asked for.
         """
         row_bytes = rows.view(np.uint8).reshape(len(rows), self._row_type.itemsize)
         position = 0
         while True:
-            position, notice, slot = _gather(self._book, flows, row_bytes, ratios, position, clock)
+            position, notice, slot = _gather(self._book, flows, row_bytes, ratios, serials, position, clock)
             if notice == Notice.NOTHING:
                 return
             yield Notice(notice), slot
@@ -278,7 +281,9 @@ def _advance(book: _Book, clock: int) -> tuple[Notice, int]:
 
 
 @kernel
-def _gather(book: _Book, flows: Array, rows: Array, ratios: Array, start: int, clock: int) -> tuple[int, int, int]:
+def _gather(
+    book: _Book, flows: Array, rows: Array, ratios: Array, serials: Array, start: int, clock: int
+) -> tuple[int, int, int]:
     """Returns where to go on from, with a notice and its incident's slot."""
     state = book.state[0]
     for number in range(start, len(flows) + 1):
@@ -287,7 +292,7 @@ def _gather(book: _Book, flows: Array, rows: Array, ratios: Array, start: int, c
             return number, notice.value, slot
         turn_if_unasked(flows[number])
         ratio = ratios[number]
-        clue = Clue(flows[number], rows[number], ratio, _weight(state, ratio))
+        clue = Clue(flows[number], rows[number], ratio, _weight(state, ratio), serials[number])
         if not _join_incident(book, clue):
             for side in range(2):
                 _join_candidate(book, clue, side)

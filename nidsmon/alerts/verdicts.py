@@ -33,7 +33,13 @@ class Verdicts:
     def __init__(self, threshold: float, false_alarm_rate: float) -> None:
         self._best = np.zeros(MAX_FLOWS, _BEST)
         self._state = np.zeros(1, _STATE)
-        self._state["threshold"] = threshold
+        self.retune(threshold, false_alarm_rate)
+
+    def retune(self, threshold: float, false_alarm_rate: float, rescale: float = 1) -> None:
+        """`rescale` carries the scores of open flows over to another model's scale. Fit is judged afresh."""
+        if rescale != 1:
+            self._best["score"] *= rescale
+        self._state["threshold"], self._state["high_periods"], self._state["latest_misfit"] = threshold, 0, 0
         self._state["misfit_share"] = max(_MISFIT_FACTOR * false_alarm_rate, _LEAST_MISFIT_SHARE)
 
     def update(self, reports: Array, scores: Array) -> Array:

@@ -30,17 +30,17 @@ def replay(
     captures: Paths, bpf: str | None = None, speed: float | None = None, **options: Unpack[Options]
 ) -> "Monitor":
     """Iterate over the result for the alerts. `speed` is a multiple of the recorded one; by default the highest."""
-    return _monitor(open_captures(captures, bpf, speed), **options)
+    return monitor_for(open_captures(captures, bpf, speed), **options)
 
 
 def watch(
     interface: str | None = None, bpf: str | None = None, seconds: float | None = None, **options: Unpack[Options]
 ) -> "Monitor":
     """As `replay`, until `seconds` have passed or `stop()` is called. Under sudo, the process drops root."""
-    return _monitor(open_interface(interface, bpf, seconds), **options)
+    return monitor_for(open_interface(interface, bpf, seconds), **options)
 
 
-def _monitor(
+def monitor_for(
     source: "Source",
     model: "StrPath | Model | None" = None,
     device: str = "auto",

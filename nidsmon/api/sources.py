@@ -1,6 +1,5 @@
 """Opening sources. Nothing compiled is imported before an interface is open and root is dropped."""
 
-import math
 from typing import TYPE_CHECKING
 
 from nidsmon.api import Paths, as_paths
@@ -17,7 +16,7 @@ def open_captures(captures: Paths, bpf: str | None = None, speed: float | None =
     if speed is not None and not speed > 0:
         raise InputError(f"the speed must be above 0, not {speed:g}")
     source = FileSource(as_paths(captures), bpf)
-    return source if speed is None or math.isinf(speed) else PacedSource(source, speed)
+    return source if speed is None else PacedSource(source, speed)
 
 
 def open_interface(interface: str | None = None, bpf: str | None = None, seconds: float | None = None) -> "Source":

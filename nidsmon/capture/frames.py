@@ -38,6 +38,7 @@ class Source:
     dropped = 0  # Frames that the kernel had no room for.
     restamped = 0  # Frames whose stray timestamp was replaced.
     stopping = False
+    in_step = False  # Whether it waits for each batch to be scored, so that none may be held back.
     failure: str | None = None  # Why it ended early. What came before still counts.
 
     def batches(self) -> Batches:

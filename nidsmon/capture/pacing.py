@@ -1,5 +1,7 @@
 """Replays a source at a multiple of its recorded speed."""
 
+import math
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
@@ -10,6 +12,7 @@ from nidsmon.capture.frames import LARGEST_REORDERING, SECOND, Batches, FrameBat
 from nidsmon.compiled import Array
 
 _STEP_SECONDS = 0.05
+_SHORTEST_SKIP, _SKIP_GROWTH = 2 * SECOND, 0.01  # A long quiet stretch passes in ever longer strides.
 
 
 def _pauses(times: Array, last: int, latest: int) -> Array:
@@ -20,11 +23,26 @@ def _pauses(times: Array, last: int, latest: int) -> Array:
 
 
 class PacedSource(Source):
+    """`speed`, `is_paused` and `in_step` may be changed from any thread while it runs.
+
+    While `in_step`, it skips ahead as fast as its batches are reported scored, so that it can stop at an alert.
+    """
+
     def __init__(self, source: Source, speed: float) -> None:
         self.name, self.live = source.name, source.live
+        self.speed = speed  # It may be infinite.
+        self.is_paused = False
         self._source = source
-        self._speed = speed
         self._progress = source.progress
+        self._position = self._skipped = 0.0  # In the capture's own time.
+        self._moved_at = 0.0
+        self._yielded = self._awaited = self._scored = 0
+        self._scoring = threading.Condition()
+
+    def report_scored(self, batches: int) -> None:
+        with self._scoring:
+            self._scored = batches
+            self._scoring.notify()
 
     @property
     def paths(self) -> list[Path]:
@@ -35,8 +53,14 @@ class PacedSource(Source):
         return self._progress
 
     def batches(self) -> Batches:
+        with closing(self._paced()) as batches:
+            for batch in batches:
+                self._yielded += 1
+                yield batch
+
+    def _paced(self) -> Batches:
         last = latest = played = 0  # The last frame's time, the latest of all, and the length of the capture so far.
-        started = time.monotonic()
+        self._moved_at = time.monotonic()
         with closing(self._source.batches()) as batches:
             for batch in batches:
                 if self.stopping:
@@ -48,16 +72,34 @@ class PacedSource(Source):
                 if not latest:
                     last = latest = times[0]
                 due = played + _pauses(times, last, latest).cumsum(dtype=np.float64)
-                before, after = self._progress, self._source.progress
-                sent = 0
-                while sent < len(times) and not self.stopping:
-                    position = (time.monotonic() - started) * SECOND * self._speed
-                    reached = int(due.searchsorted(position, "right"))
-                    now = int(times[reached]) - int(due[reached] - position) - 1 if reached < len(times) else 0
-                    yield FrameBatch(batch.data, batch.frames[sent:reached], now)
-                    sent = reached
-                    if before is not None and after is not None:
-                        self._progress = before + (after - before) * sent / len(times)
-                    if sent < len(times):
-                        time.sleep(_STEP_SECONDS)
+                yield from self._play(batch, due)
                 last, latest, played = times[-1], max(latest, times.max()), due[-1]
+
+    def _play(self, batch: FrameBatch, due: Array) -> Batches:
+        before, after, sent = self._progress, self._source.progress, 0
+        while sent < len(due) and not self.stopping:
+            self._move(end=due[-1])
+            reached = int(due.searchsorted(self._position, "right"))
+            now = (
+                int(batch.frames["time"][reached]) - int(due[reached] - self._position) - 1 if reached < len(due) else 0
+            )
+            yield FrameBatch(batch.data, batch.frames[sent:reached], now)
+            sent = reached
+            if before is not None and after is not None:
+                self._progress = before + (after - before) * sent / len(due)
+            if sent < len(due) and not self.in_step:
+                time.sleep(_STEP_SECONDS)
+
+    def _move(self, end: float) -> None:
+        if self.in_step:
+            with self._scoring:
+                if self._scoring.wait_for(lambda: self._scored >= self._awaited, _STEP_SECONDS) and self.in_step:
+                    stride = min(_SHORTEST_SKIP + _SKIP_GROWTH * self._skipped, end - self._position)
+                    self._position, self._skipped = self._position + max(stride, 0), self._skipped + max(stride, 0)
+                    self._awaited = self._yielded + 1
+        else:
+            self._skipped = 0
+            if not self.is_paused:
+                played = (time.monotonic() - self._moved_at) * SECOND * self.speed
+                self._position = max(self._position, end) if math.isinf(self.speed) else self._position + played
+        self._moved_at = time.monotonic()

@@ -37,6 +37,9 @@ app.add_typer(datasets.app)
 def main() -> int:
     report_logs()
     try:
+        if not sys.argv[1:] and sys.stdin.isatty() and detect.has_terminal():
+            detect.launch()
+            return 0
         return app(sys.argv[1:] or ["--help"], prog_name="nidsmon", standalone_mode=False) or 0
     except typer.TyperException as error:
         return _fail(error.format_message(), 2)

@@ -4,20 +4,24 @@ import math
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option
 
-import nidsmon
+from nidsmon.api.detection import monitor_for
+from nidsmon.api.sources import open_captures, open_interface
 from nidsmon.cli import options
 from nidsmon.cli.options import option
 from nidsmon.cli.terminal import packets_in_words, say, show, showing_progress, stopping_on_signal
+from nidsmon.errors import InputError
 from nidsmon.storage import STANDARD_OUTPUT
 from nidsmon.wording import counted, local_time, multiple
 
 if TYPE_CHECKING:
+    from nidsmon.capture.frames import Source
     from nidsmon.monitor import Monitor
 
 _DEMO_SPEED = 8
@@ -52,13 +56,11 @@ def demo(
 ) -> None:
     """Replay a bundled capture: a quiet office, then a few attacks."""
     files = _Files(alerts, flows, summary, headless)
-    speed = _DEMO_SPEED if speed is None and files.shows_dashboard else speed
     capture = Path(str(resources.files("nidsmon.captures") / "demo.pcap.gz"))
+    source = open_captures(capture, None, _DEMO_SPEED if speed is None and files.shows_dashboard else speed)
+    source.name = "the demo capture"
     # The user's own model and mutes are for another network.
-    scoring: dict[str, Any] = {"model": model or "generic", "device": device, "mutes": os.devnull}
-    monitor = nidsmon.replay(capture, None, speed, force=force, **scoring, **files.paths)
-    monitor.source.name = "the demo capture"
-    _run(monitor, files)
+    _run(source, files, model=model or "generic", device=device, mutes=os.devnull, force=force)
 
 
 def watch(
@@ -77,8 +79,8 @@ def watch(
 ) -> None:
     """Watch an interface. Under sudo, root is dropped once it is open."""
     files = _Files(alerts, flows, summary, headless)
-    scoring: dict[str, Any] = {"model": model, "device": device, "sensitivity": sensitivity, "mutes": mutes}
-    _run(nidsmon.watch(interface, bpf, seconds, force=force, **scoring, **files.paths), files)
+    source = open_interface(interface, bpf, seconds)
+    _run(source, files, model=model, device=device, sensitivity=sensitivity, mutes=mutes, force=force)
 
 
 def replay(
@@ -97,19 +99,33 @@ def replay(
 ) -> None:
     """Look for attacks in captures, by default at full speed."""
     files = _Files(alerts, flows, summary, headless)
-    scoring: dict[str, Any] = {"model": model, "device": device, "sensitivity": sensitivity, "mutes": mutes}
-    _run(nidsmon.replay(captures, bpf, speed, force=force, **scoring, **files.paths), files)
+    source = open_captures(captures, bpf, math.inf if speed is None and files.shows_dashboard else speed)
+    _run(source, files, model=model, device=device, sensitivity=sensitivity, mutes=mutes, force=force)
+
+
+def launch() -> None:
+    """Offer the interfaces, a capture or the demo, and come back with the cause if the choice cannot be opened."""
+    from nidsmon.ui.launcher import Launcher
+
+    problem = ""
+    while choice := Launcher(problem).run():
+        try:
+            return (
+                replay([choice.capture]) if choice.capture else watch(choice.interface) if choice.interface else demo()
+            )
+        except InputError as error:
+            problem = str(error)
 
 
 class _Files:
     def __init__(self, alerts: Path | None, flows: Path | None, summary: Path | None, headless: bool) -> None:
         self.paths: dict[str, Any] = {"alerts": alerts, "flows": flows, "summary": summary}
         takes_output = STANDARD_OUTPUT in self.paths.values()
-        self.shows_dashboard = not headless and not takes_output and _has_terminal()
+        self.shows_dashboard = not headless and not takes_output and has_terminal()
         self.tell: Callable[[str], None] = say if takes_output else show
 
 
-def _has_terminal() -> bool:
+def has_terminal() -> bool:
     """Keys come from the controlling terminal, because standard input may be a capture."""
     try:
         with Path("/dev/tty").open("rb") as terminal:
@@ -119,13 +135,15 @@ def _has_terminal() -> bool:
     return is_in_front and sys.stdout.isatty() and sys.stderr.isatty()
 
 
-def _run(monitor: "Monitor", files: _Files) -> None:
+def _run(source: "Source", files: _Files, **options: Any) -> None:
+    load = partial(monitor_for, source, **options, **files.paths)
     if files.shows_dashboard:
         from nidsmon.ui.app import run_dashboard
 
-        run_dashboard(monitor)
+        if not (monitor := run_dashboard(load)):
+            return
     else:
-        _print_alerts(monitor, files.tell)
+        _print_alerts(monitor := load(), files.tell)
     counts = monitor.summary()
     muted = f" and {counts['muted_alerts']:,} muted" if counts["muted_alerts"] else ""
     alerts = counted(counts["alerts"], "alert")

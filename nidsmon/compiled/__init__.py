@@ -27,10 +27,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Array = NDArray[Any]
 Row = Any  # One element of a record array, passed by reference.
 
-COMPILING = "Compiling the packet engine. This happens once, and takes about 20 seconds."
+COMPILING = "Compiling the packet engine. This happens once, and takes about half a minute."
 NONE = -1  # No slot, no index.
 
-_KERNEL_PACKAGES = ("compiled", "capture", "flows", "schemas", "labels", "alerts", "features")
+_KERNEL_PACKAGES = ("compiled", "capture", "flows", "schemas", "labels", "alerts", "review", "features")
 _OPTIONS = {
     "nogil": True,
     "_nrt": False,
@@ -82,15 +82,16 @@ def concatenate(parts: Sequence[Array]) -> Array:
 
 
 class _CompilationNotice(event.Listener):  # type: ignore[misc]
-    given = False
+    has_begun = False
 
     def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("nidsmon."):
-            self.given = True
+        if not self.has_begun and started.data["dispatcher"].py_func.__module__.startswith("nidsmon."):
+            self.has_begun = True
             log.info(COMPILING)
 
     def on_end(self, ended: Any) -> None:
         pass
 
 
-event.register("numba:compile", _CompilationNotice())
+compilation = _CompilationNotice()
+event.register("numba:compile", compilation)

@@ -12,6 +12,12 @@ def byte(data: Array, at: int) -> int:
 
 
 @inline
+def copy_bytes(target: Array, to: int, source: Array, at: int, count: int) -> None:
+    for position in range(np.uint64(count)):
+        target[np.uint64(to) + position] = source[np.uint64(at) + position]
+
+
+@inline
 def big16(data: Array, at: int) -> int:
     return byte(data, at) << 8 | byte(data, at + 1)
 

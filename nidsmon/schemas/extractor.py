@@ -44,6 +44,7 @@ class Records:
     clock: int  # How far the traffic has got, on the tracker's clock and as a timestamp.
     time: int
     is_last: bool = False
+    source_batches: int = 0  # How many of the source's batches it completes, with those before it.
 
 
 class Extractor:

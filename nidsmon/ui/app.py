@@ -1,131 +1,147 @@
-"""The dashboard. Detection runs in a thread of its own, and the screen looks at its history a few times a second."""
+"""The dashboard. It is up before the model is loaded, so this module does not import torch."""
 
 import asyncio
 import logging
 import os
 import signal
 import sys
-import threading
+import time
+from collections.abc import Callable, Iterable
 from logging.handlers import BufferingHandler
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from textual.app import App, ComposeResult
+from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal
-from textual.widgets import Footer
+from textual.screen import Screen
 
-from nidsmon.monitor import Monitor
-from nidsmon.ui.alert_list import AlertList
-from nidsmon.ui.error_plot import ErrorPlot
-from nidsmon.ui.flow_list import FlowList
-from nidsmon.ui.history import History
-from nidsmon.ui.status import Counters, Heading
-from nidsmon.wording import printable
+from nidsmon.compiled import COMPILING, compilation
+from nidsmon.ui.base import Follower, in_background, tell
+from nidsmon.ui.dialogs import Help, Waiting
 
-_REFRESH_SECONDS = 0.25
-_NOTICE_SECONDS = 15
-_MOST_WARNINGS = 100_000
+if TYPE_CHECKING:
+    from nidsmon.monitor import Monitor
+    from nidsmon.review.session import Session
+    from nidsmon.ui.main_screen import MainScreen
 
-
-class Run(threading.Thread):
-    """A monitor at work. Its warnings are held while the screen is in use."""
-
-    def __init__(self, monitor: Monitor) -> None:
-        super().__init__(daemon=True)
-        self.monitor = monitor
-        self.history = History(monitor.detector, monitor.source.live)
-        self.warnings = BufferingHandler(_MOST_WARNINGS)
-        self.error: Exception | None = None
-
-    def run(self) -> None:
-        try:
-            for findings in self.monitor.findings():
-                self.history.add(findings)
-        except Exception as error:
-            self.error = error
+_SHORTEST_REST, _LONGEST_REST = 0.25, 1.5
+_REST = 20  # The screen rests this many times as long as it worked, which leaves the processor to detection.
+_LOADING = "Loading the model…"
+_MOST_MESSAGES = 100_000
 
 
 class Dashboard(App[None]):
     CSS_PATH = "dashboard.tcss"
-    ENABLE_COMMAND_PALETTE = False
-    AUTO_FOCUS = "FlowList"
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (170, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("q,ctrl+c", "quit", "Quit", key_display="q"),
-        Binding("a", "toggle_anomalous", "Anomalous only"),
-        Binding("r", "toggle_reasons", "Reasons"),
-        Binding("tab", "focus_next", "Switch pane", priority=True),
+        Binding("question_mark", "keys", "Keys", tooltip="List the keys"),
+        Binding("q,ctrl+c", "quit", "Quit", tooltip="Quit, and complete every output"),
+        Binding("t", "toggle_dark", "Light or dark", show=False),
     ]
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, load: Callable[[], "Monitor"]) -> None:
         super().__init__()
-        self._work = run
-        self._warnings_shown = 0
-
-    def compose(self) -> ComposeResult:
-        yield Heading()
-        yield Counters()
-        with Horizontal():
-            yield ErrorPlot(self._work.history)
-            yield AlertList(self._work.history)
-        yield FlowList(self._work.history)
-        yield Footer()
+        self.session: Session | None = None
+        self.failure: Exception | None = None
+        self.messages = BufferingHandler(_MOST_MESSAGES)  # Warnings, held while the screen is in use.
+        self.messages.setLevel(logging.WARNING)
+        self._load, self._waiting = load, Waiting(_LOADING)
+        self._main: MainScreen | None = None
+        self._messages_shown, self._worked = 0, time.thread_time()
 
     def on_mount(self) -> None:
-        self._work.start()
-        self.call_after_refresh(self._follow)
-        self.set_interval(_REFRESH_SECONDS, self._follow)
+        self.animation_level = "none"
+        self.push_screen(self._waiting)
+        in_background(self._waiting, self._prepare, self._show)
+        self._tick()
 
-    def action_toggle_anomalous(self) -> None:
-        flows = self.query_one(FlowList)
-        flows.only_anomalous = not flows.only_anomalous
-        flows.scroll_home(animate=False, immediate=True)
-        flows.follow()
+    def _prepare(self) -> "Session | None":
+        try:
+            monitor = self._load()
+            from nidsmon.review.session import Session
+            from nidsmon.ui import keys  # noqa: F401 (the screens take a moment to import)
 
-    def action_toggle_reasons(self) -> None:
-        alerts = self.query_one(AlertList)
-        alerts.shows_reasons = not alerts.shows_reasons
-        alerts.follow()
+            return Session(monitor)
+        except Exception as error:
+            self.failure = error
+            return None
 
-    def _follow(self) -> None:
-        run = self._work
-        is_finished = not run.is_alive()
+    def _show(self, session: "Session | None") -> None:
+        if session:
+            from nidsmon.ui.main_screen import MainScreen
+
+            self.session, self._main = session, MainScreen(session)
+            self.switch_screen(self._main)
+            session.start()
+
+    def _tick(self) -> None:
+        worked, self._worked = time.thread_time() - self._worked, time.thread_time()
+        self.action_follow()
+        self.set_timer(min(max(_REST * worked, _SHORTEST_REST), _LONGEST_REST), self._tick)
+
+    def action_follow(self) -> None:
+        session = self.session
         # A replay stays open for exploring. An interface ends only when its time is up.
-        if run.error or (is_finished and run.monitor.source.is_interface):
+        if self.failure or (session and (session.error or (session.is_finished and session.source.is_interface))):
             self.exit()
             return
-        self.query_one(Heading).show(run.monitor, run.history.time, is_finished)
-        self.query_one(Counters).show(run.monitor)
-        self.query_one(ErrorPlot).follow()
-        self.query_one(AlertList).follow()
-        self.query_one(FlowList).follow()
-        for record in run.warnings.buffer[self._warnings_shown :]:
-            self._warnings_shown += 1
-            self.notify(printable(record.getMessage()), severity="warning", timeout=_NOTICE_SECONDS, markup=False)
+        for record in self.messages.buffer[self._messages_shown :]:
+            self._messages_shown += 1
+            tell(self.screen, record.getMessage(), is_problem=True)
+        if not session:
+            self._waiting.note.update(COMPILING if compilation.has_begun else _LOADING)
+        if self.screen_stack and self.screen.is_mounted:
+            for widget in self.screen.walk_children(with_self=True):
+                if isinstance(widget, Follower) and widget.is_on_screen and widget.region:  # type: ignore[attr-defined]
+                    widget.follow()
+
+    def watch_theme(self) -> None:
+        self.call_after_refresh(self.action_follow)
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.action_follow)
+
+    def action_keys(self) -> None:
+        if self._main:
+            from nidsmon.ui.keys import help_groups
+
+            self.push_screen(Help(help_groups(self)))
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        if self._main:
+            from nidsmon.ui.keys import commands
+
+            yield from commands(self._main, screen)
+        yield SystemCommand("List the keys", "Key: ?", self.action_keys)
+        yield SystemCommand("Light or dark", "Key: t", self.action_toggle_dark)
+        yield SystemCommand("Theme", "Choose among all themes", self.search_themes)
+        yield SystemCommand("Quit", "Key: q", self.action_quit)
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual would print a traceback with every local variable, packets included."""
+        self.failure = self.failure or error
+        self.exit()
 
 
-def run_dashboard(monitor: Monitor) -> None:
+def run_dashboard(load: Callable[[], "Monitor"]) -> "Monitor | None":
     """Returns when the user quits and every output is complete. A failure is raised with the terminal restored."""
-    run, logger = Run(monitor), logging.getLogger("nidsmon")
-    handlers, logger.handlers = logger.handlers, [run.warnings]
-    dashboard = Dashboard(run)
+    dashboard, logger = Dashboard(load), logging.getLogger("nidsmon")
+    handlers, logger.handlers = logger.handlers, [dashboard.messages]
     try:
         _take_keys_from_terminal()
-        asyncio.run(_show(dashboard))
+        asyncio.run(_show_until_signal(dashboard))
     finally:
-        monitor.stop()
-        if run.is_alive():
-            run.join()
+        if session := dashboard.session:
+            session.close()
         logger.handlers = handlers
-        for record in run.warnings.buffer:
+        for record in dashboard.messages.buffer:
             logger.handle(record)
-    if run.error:
-        raise run.error
-    if dashboard.return_code:
-        sys.exit(dashboard.return_code)
+    if failure := dashboard.failure or (session and session.error):
+        raise failure
+    return session.monitor if session else None
 
 
-async def _show(dashboard: Dashboard) -> None:
+async def _show_until_signal(dashboard: Dashboard) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, dashboard.exit)
     await dashboard.run_async()
