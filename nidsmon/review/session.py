@@ -56,6 +56,7 @@ class Session:
         self.clock = self.clock_offset = 0
         self.is_finished = False
         self.error: Exception | None = None
+        self.threshold_factor = 1.0
         self.learned: Path | None = None
         self.sample = Sample(self.extractor) if self.extractor.schema.name == "behavior" else None
         self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
@@ -107,6 +108,7 @@ class Session:
             self.monitor.detector.use_model(
                 replace(self.model, levels=self.model.levels | {self.model.sensitivity: level})
             )
+            self.threshold_factor *= factor
             self.flows.used["ratio"] /= factor
             self.hosts.hosts["worst"] /= factor
             self.errors.shift(-math.log10(factor))
@@ -131,7 +133,7 @@ class Session:
         folder = platformdirs.user_data_path("nidsmon") / "models" / f"learned-{datetime.now():%Y%m%d-%H%M%S}"
         save_model(result.model, folder)
         self._in_own_thread(lambda: self.monitor.detector.use_model(result.model))
-        self.learned = folder
+        self.learned, self.threshold_factor = folder, 1.0
         for first in range(0, len(self.flows.used), _RESCORED_AT_ONCE):
             part = slice(first, min(first + _RESCORED_AT_ONCE, len(self.flows.used)))
             self._in_own_thread(lambda: self._rescore(part))  # noqa: B023 (it has run before the loop goes on)

@@ -31,21 +31,22 @@ class _Card(Static, Follower):
     def follow(self) -> None:
         if self.is_news(self._session.model, self.app.theme):
             card = Table.grid(padding=(0, 2))
-            for name, value in _facts(self._session.model):
+            for name, value in _facts(self._session.model, self._session.threshold_factor):
                 card.add_row(Text(name, style(self, "faint")), Text(printable(value)))
             self.update(card)
 
 
-def _facts(model: Model) -> list[tuple[str, str]]:
+def _facts(model: Model, factor: float) -> list[tuple[str, str]]:
     weights = sum(tensor.numel() for tensor in model.scorer.network.parameters())
     rates = ", ".join(f"{level.false_alarm_rate:.2%} at {name}" for name, level in model.levels.items())
     sources = [str(each.get("file") or each.get("stream")) for each in model.provenance["training_data"]]
+    changed = f"{factor:.3g}× " * (factor != 1)
     return [
         ("Model", f"{model.name}, on {model.device.type}"),
         ("Network", f"{model.architecture}, {weights:,} weights"),
         ("Reads", f"{len(model.encoding.columns)} columns of {model.schema.name} records"),
-        ("Threshold", f"{model.threshold:.4g}, at {model.sensitivity} sensitivity"),
-        ("Flags", f"{rates} sensitivity, of held-out ordinary traffic"),
+        ("Threshold", f"{model.threshold:.4g}, {changed}the stored one for {model.sensitivity} sensitivity"),
+        ("Flags", f"{rates}, of ordinary traffic at the stored thresholds"),
         ("Learned from", ", ".join(sources[:_MOST_SOURCES]) + ", …" * (len(sources) > _MOST_SOURCES)),
     ]
 

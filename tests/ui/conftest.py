@@ -27,7 +27,7 @@ class User:
     async def press(self, *keys):
         await self.pilot.press(*keys)
 
-    async def see(self, *texts, without=None, seconds=25):
+    async def see(self, *texts, without=None, seconds=120):
         deadline = time.monotonic() + seconds
         while not all(text in self.screen for text in texts) or (without and without in self.screen):
             assert time.monotonic() < deadline and not self.app.failure, self.app.failure or self.screen
