@@ -1,6 +1,10 @@
-"""Makes the README's screenshot from the running dashboard: python docs/screenshot.py"""
+"""Makes the README's screenshot from the running dashboard. Needs rsvg-convert and the DejaVu fonts.
+
+python docs/screenshot.py
+"""
 
 import asyncio
+import subprocess
 from pathlib import Path
 
 import nidsmon
@@ -16,6 +20,11 @@ def load() -> Monitor:
     return monitor
 
 
+def save_png(svg: str, path: Path) -> None:
+    svg = svg.replace("Fira Code", "DejaVu Sans Mono").replace("<svg ", '<svg xml:space="preserve" ', 1)
+    subprocess.run(["rsvg-convert", "--width=1400", f"--output={path}"], input=svg.encode(), check=True)
+
+
 async def main() -> None:
     dashboard = Dashboard(load)
     async with dashboard.run_test(size=(124, 36)) as pilot:
@@ -24,7 +33,7 @@ async def main() -> None:
         await pilot.pause(3)
         if dashboard.session is None:
             raise SystemExit(dashboard.failure)
-        (DOCS / "screenshot.svg").write_text(dashboard.export_screenshot(title="nidsmon demo", simplify=True))
+        save_png(dashboard.export_screenshot(title="nidsmon demo", simplify=True), DOCS / "screenshot.png")
         dashboard.session.close()
 
 

@@ -123,7 +123,7 @@ def _multiple(level: float) -> str:
 class ScoreChart(Chart):
     """The highest score at each moment, on a log scale. `series` holds logarithms of multiples of the threshold."""
 
-    empty_text = "No scores yet. A flow is scored 5 to 10 s after its start."
+    empty_text = "No scores yet: a flow takes 5 to 10 s."
 
     def __init__(self, session: Session, title: str, series: Callable[[], Series | None], marks_alerts: bool) -> None:
         super().__init__(session, title)
