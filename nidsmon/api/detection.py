@@ -65,7 +65,9 @@ def monitor_for(
 
 def _warn_if_unfit_for_packets(model: "Model") -> None:
     columns, scaling = model.schema.columns, model.encoding.scaling
-    if unsuited := [name for name, column in columns.items() if not column.suits_the_wire]:
+    always_zero = {name for name, scale in scaling.items() if scale.low == scale.high == 0}  # As it is extracted.
+    unsuited = [name for name, column in columns.items() if not column.suits_the_wire]
+    if unsuited := [name for name in unsuited if columns[name].test_bed or name not in always_zero]:
         log.warning(
             "the model %s needs columns that packets cannot supply or that only describe a test bed (%s), so its "
             "scores may mislead; train one with --wire",
