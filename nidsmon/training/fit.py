@@ -32,8 +32,8 @@ class Recipe:
     epochs: int = 10
     batch_size: int = 256
     learning_rate: float = 0.003
-    kl_weight: float = 0.005
-    variance_floor: float = 1e-4
+    kl_weight: float = 0.001
+    variance_floor: float = 1e-5
     false_alarm_rate: float = 0.05
     least_error: float = 0  # A floor under the threshold, as a sum of squared whitened errors.
 
