@@ -144,7 +144,7 @@ def _medians(runs: int, measures: Sequence[Callable[[], float]]) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--packets", type=int, default=12_000_000)
-    parser.add_argument("--runs", type=int, default=1)
+    parser.add_argument("--runs", type=int, default=3)
     given = parser.parse_args()
     capture = generated_capture("short", given.packets, 1)
     warm_page_cache(capture)

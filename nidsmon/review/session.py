@@ -8,6 +8,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -63,7 +64,9 @@ class Session:
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._totals_due, self._step_clock = 0.0, 0
         monitor.pipeline.observers += [self.evidence.observe, self.names.observe, self._count_traffic]
-        self._absorb(monitor.detector.judge(monitor.pipeline.rehearse()))
+        self._storer = ThreadPoolExecutor(1)
+        self._storing = self._storer.submit(self._store, monitor.detector.judge(monitor.pipeline.rehearse()), 1)
+        self._storing.result()
         self.names.of(0, 0)  # These compile too.
         self.flows.described(self.flows.newest_first())
 
@@ -84,6 +87,7 @@ class Session:
         self._tasks.put(None)
         if self._thread.is_alive():
             self._thread.join()
+        self._storer.shutdown()
         self.applications.close()
 
     def mute(self, dossier: Dossier, seconds: float | None, is_normal: bool = False) -> Path:
@@ -172,6 +176,7 @@ class Session:
                     self._absorb(findings)
                     if not self._tasks.empty():
                         is_closing |= not self._do_task()
+            self._storing.result()
             self.is_finished = True
             while not is_closing and self._do_task():
                 pass
@@ -180,21 +185,26 @@ class Session:
 
     def _do_task(self) -> bool:
         if task := self._tasks.get():
+            self._storing.result()
             task()
         return task is not None
 
-    def _absorb(self, findings: Findings) -> None:
-        records, threshold = findings.records, self.model.threshold
-        ratios, has_score = findings.scores / threshold, findings.scores > 0
-        self.clock, self.clock_offset = records.clock, records.clock - records.time
-        self.flows.add(records.reports, records.rows, ratios)
+    def _store(self, findings: Findings, threshold: float) -> None:
+        records, ratios, has_score = findings.records, findings.scores / threshold, findings.scores > 0
         is_crowd = findings.scores > threshold
         is_crowd[is_crowd] = findings.serials[:, SRC] == 0
         self.hosts.add(records.reports, ratios, is_crowd)
         self.errors.add(records.reports["clock"][has_score], _levels(ratios[has_score]), records.clock)
-        self.dossiers.add(findings, threshold)
         if self.sample and len(records.reports):
             self.sample.add(records)
+        self.flows.add(records.reports, records.rows, ratios)  # Last, because its count of changes prompts the screen.
+
+    def _absorb(self, findings: Findings) -> None:
+        records, threshold = findings.records, self.model.threshold
+        self._storing.result()
+        self._storing = self._storer.submit(self._store, findings, threshold)  # Beside the next batch's scoring.
+        self.clock, self.clock_offset = records.clock, records.clock - records.time
+        self.dossiers.add(findings, threshold)
         if time.monotonic() >= self._totals_due:
             self.dossiers.update(self.monitor.detector.open_alerts(MAX_DOSSIERS))
             self._totals_due = time.monotonic() + _TOTALS_SECONDS
