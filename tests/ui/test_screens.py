@@ -200,3 +200,17 @@ async def test_the_launcher(tmp_path, monkeypatch, keys, choice):
             await pilot.press(key)
             await pilot.pause(0.05)
     assert app.return_value == choice or app.return_value.capture.name == choice
+
+
+@pytest.mark.parametrize("schema", ["nsl-kdd", "unsw-nb15", "kyoto", "trabid", "mawilab"])
+async def test_a_model_of_any_table_shows_every_flow_and_its_record(dashboard, tmp_path, schema):
+    capture = write_capture(tmp_path / "a.pcap", in_time_order(scenes.browsing(), scenes.ping_sweep(hosts=10)))
+    nidsmon.extract(capture, schema).to_parquet(tmp_path / "rows.parquet")
+    model = nidsmon.train(tmp_path / "rows.parquet", schema, epochs=1, device="cpu")
+    async with dashboard(capture, model=model) as user:
+        await user.press("2")
+        await user.see("1 of 210")
+        await user.press("enter")
+        await user.see("reconstructed")
+        await user.press("escape", "5", "L")
+        await user.see("Learning needs a model of the behavior")
