@@ -36,7 +36,7 @@ class Pipeline:
         if only_exports:
             self.extractor.skip_scoring()
         self.observers: list[Callable[[Step], None]] = []  # They see the packets, in the pipeline's thread.
-        self._decoder = Decoder()
+        self._decoder = Decoder(self.extractor.opens_tunnels)
         self._tracker = FlowTracker(self.extractor.counts_messages, capacity, self.extractor.reports_packets)
         # An empty run, which must leave no trace, compiles everything, before a live source starts to count its time.
         self._nothing, *_ = *self._follow(FrameBatch()), *self._finish()

@@ -54,7 +54,8 @@ _ICMPV6_PARTNERS = _partner_table([(128, 129), (130, 131), (133, 134), (135, 136
 
 
 class Decoder:
-    def __init__(self) -> None:
+    def __init__(self, opens_tunnels: bool = True) -> None:
+        self._max_depth = MAX_TUNNELS if opens_tunnels else 0
         self.unsupported_link_types: set[str] = set()
         self._counts = np.zeros(len(Outcome), np.int64)
         self._datagrams = new_datagrams()
@@ -62,7 +63,7 @@ class Decoder:
     def decode(self, batch: FrameBatch) -> Array:
         packets = np.zeros(len(batch.frames), PACKET)
         unsupported = self._counts[Outcome.UNSUPPORTED_LINK]
-        _decode(batch.data, batch.frames, packets, np.zeros(2, PACKET), self._datagrams, self._counts)
+        _decode(batch.data, batch.frames, packets, np.zeros(2, PACKET), self._datagrams, self._counts, self._max_depth)
         if self._counts[Outcome.UNSUPPORTED_LINK] > unsupported:
             link_types = batch.frames["link_type"][packets["outcome"] == Outcome.UNSUPPORTED_LINK]
             self.unsupported_link_types.update(map(describe_unsupported, np.unique(link_types).tolist()))
@@ -204,7 +205,9 @@ def _start(packet: Row, frame: Row) -> None:
 
 
 @inline
-def _innermost(data: Array, frame: Row, row: Array, spare: Array, datagrams: Datagrams, counts: Array) -> Outcome:
+def _innermost(
+    data: Array, frame: Row, row: Array, spare: Array, datagrams: Datagrams, counts: Array, max_depth: int
+) -> Outcome:
     """Decode into the one packet of `row`, and again for each tunnel, with the outer packet kept in `spare`."""
     packet, outer = row[0], spare[_OUTER]
     layer, at = layers.of_link_type(frame.link_type), frame.offset
@@ -221,7 +224,7 @@ def _innermost(data: Array, frame: Row, row: Array, spare: Array, datagrams: Dat
             early = open_tunnel(datagrams, outer)
             counts[Outcome.STRAY_FRAGMENT.value] -= early
             counts[Outcome.TUNNEL_FRAGMENT.value] += early
-        if outcome != Outcome.DECODED or packet.protocol == TCP or depth == MAX_TUNNELS:
+        if outcome != Outcome.DECODED or packet.protocol == TCP or depth == max_depth:
             return outcome
         wire_end = packet.ip_offset + packet.ip_bytes
         end = min(end, wire_end)
@@ -235,12 +238,14 @@ def _innermost(data: Array, frame: Row, row: Array, spare: Array, datagrams: Dat
 
 
 @kernel
-def _decode(data: Array, frames: Array, packets: Array, spare: Array, datagrams: Datagrams, counts: Array) -> None:
+def _decode(
+    data: Array, frames: Array, packets: Array, spare: Array, datagrams: Datagrams, counts: Array, max_depth: int
+) -> None:
     for number in range(len(frames)):
         frame, packet, outcome = frames[number], packets[number], Outcome.FILTERED
         _start(packet, frame)
         if frame.kept:
-            outcome = _innermost(data, frame, packets[number : number + 1], spare, datagrams, counts)
+            outcome = _innermost(data, frame, packets[number : number + 1], spare, datagrams, counts, max_depth)
         if outcome == Outcome.DECODED and (packet.fragment_offset or packet.more_fragments):
             outcome = follow_fragment(datagrams, packet)
             counts[Outcome.STRAY_FRAGMENT.value] -= packet.frames - 1  # Those that it stands for are strays no more.

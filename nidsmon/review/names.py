@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nidsmon.capture.frames import ETHERNET
+from nidsmon.capture.link_types import ETHERNET
 from nidsmon.compiled import NONE, Array, Row, inline, kernel, record_type
 from nidsmon.compiled.bytes import big16, big32, big64, byte, copy_bytes
 from nidsmon.flows.hosts import Hosts, find_or_add, new_hosts, peek_host

@@ -51,6 +51,7 @@ class Extractor:
     schema: Schema
     row_type: np.dtype[Any]
     counts_messages = False  # Whether each ICMP message is a record of its own.
+    opens_tunnels = True  # Whether a packet in a tunnel stands for the one around it.
     reports_packets = False  # Whether it needs PACKET events.
 
     def build(self, step: Step) -> tuple[Array, Array]:

@@ -18,6 +18,7 @@ _PROTOCOLS = pa.array([str(number) for number in range(256)])
 class SchemaExtractor(PacketExtractor):
     schema = load_schema("mawilab")
     row_type = record_type(pro="i2", bytes="i8")
+    opens_tunnels = False  # The published rows have GRE as protocol 47, and labels name its outer addresses.
 
     def __init__(self) -> None:
         self._ipv6_packets = 0

@@ -81,6 +81,12 @@ def test_a_mawilab_record_is_a_packets_protocol_and_ip_length(records_of):
     assert records.to_numpy().tolist() == [["6", 1, 40, 0], ["17", 1, 128, 0], ["1", 1, 84, 0], ["50", 1, 50, 0]]
 
 
+def test_mawilab_describes_a_tunnels_outer_packet_and_trabid_its_inner_one(records_of):
+    packets = [ip(0, 47, bytes.fromhex("0000 0800") + udp(0, 100).data)]
+    assert records_of(packets, "mawilab")[["pro", "bytes"]].to_numpy().tolist() == [["47", 152]]
+    assert records_of(packets)[["ip_proto", "ip_len"]].to_numpy().tolist() == [[17, 128]]
+
+
 def test_mawilab_says_that_it_leaves_out_ipv6(records_of, caplog):
     records = records_of([udp(0), udp(1, src=CLIENT6, dst=SERVER6)], "mawilab")
     assert (len(records), records.attrs["summary"]["left_out"]) == (1, {"ipv6": 1})
