@@ -69,6 +69,7 @@ class Pipeline:
             "packets_in_flows": in_flows,
             "skipped": {outcome.name.lower(): count for outcome, count in skipped.items() if count},
             "dropped": self.source.dropped,
+            "restamped": self.source.restamped,
             "flows": self._tracker.flows_seen,
             "overflows": {name: count for name, count in overflows.items() if count},
         }

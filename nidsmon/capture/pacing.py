@@ -45,6 +45,10 @@ class PacedSource(Source):
             self._scoring.notify()
 
     @property
+    def restamped(self) -> int:  # type: ignore[override]
+        return self._source.restamped
+
+    @property
     def paths(self) -> list[Path]:
         return self._source.paths
 
