@@ -77,15 +77,21 @@ def _is_traceroute(flow: Row) -> bool:
 
 @inline
 def _count_probes(counters: Counters, flow: Row, row: Row) -> None:
+    """Replies that come late, or whose requests were missed, go to many ports. They can be a flood, but no scan."""
     row.ports_probed = row.hosts_probed = row.hosts_failed = row.target_failures = 0
+    is_unasked = flow.packets[SRC] == 0
+    turn_if_unasked(flow)
     if not is_probe(flow) or flow.one_way or is_to_group(flow) or _is_traceroute(flow):
         return
     source, target, service = address_key(flow, SRC), address_key(flow, DST), service_key(flow)
+    if has_failed(flow):
+        row.target_failures = add(counters, _TARGET_FAILURES, target, flow.opened, 1.0)
+    if is_unasked:
+        return
     row.ports_probed = add_distinct(counters, _PORTS_PROBED, _pair_key(flow), flow.opened, service)
     row.hosts_probed = add_distinct(counters, _HOSTS_PROBED, mix(source, service), flow.opened, target)
     if has_failed(flow):
         row.hosts_failed = add_distinct(counters, _HOSTS_FAILED, mix(source, service), flow.opened, target)
-        row.target_failures = add(counters, _TARGET_FAILURES, target, flow.opened, 1.0)
 
 
 @inline
@@ -143,7 +149,6 @@ def _build(windows: Windows, counters: Counters, held: Array, events: Array, row
         flow.is_message = is_icmp(flow)  # It enters NSL-KDD's windows as its first message would.
         nsl_kdd.follow(windows, flow, own)
         if flow.event == Event.SETTLED:
-            turn_if_unasked(flow)
             _count_probes(counters, flow, own)
             _count_sessions(counters, flow, own)
         elif flow.event >= Event.OPEN:

@@ -60,8 +60,17 @@ def test_each_attack_is_one_alert_of_its_kind(alerts_of, scene, kind):
         lambda: [packet for turn in range(10) for packet in scenes.ping_sweep(30 * turn, hosts=40)],
         lambda: [p for n in range(5000) for p in scenes.look_up(n / 100, f"www.site{n}.test", 2000 + n)],
         scenes.traceroute,
+        lambda: [scenes.look_up(n, "www.site.test", 2000 + n)[1] for n in range(300)],
     ],
-    ids=["mistyped password", "backup", "cloud backup", "monitoring", "burst of look-ups", "traceroute"],
+    ids=[
+        "mistyped password",
+        "backup",
+        "cloud backup",
+        "monitoring",
+        "burst of look-ups",
+        "traceroute",
+        "late replies",
+    ],
 )
 def test_harmless_twins_raise_nothing(alerts_of, scene):
     assert alerts_of(scenes.browsing(), scene()) == []
