@@ -18,7 +18,7 @@ from benchmarks.traffic.packets import packets_in_time_order
 from benchmarks.traffic.payloads import Payloads
 
 PACKETS_PER_WRITE = 20_000
-DISK_BYTES_PER_PACKET = 800  # A little above the mean.
+DISK_BYTES_PER_PACKET = 1100  # A little above the mean of the mix with the largest packets.
 
 
 def write_capture(path: Path, mix: Mix, packets: int, seed: int) -> pd.DataFrame:

@@ -10,22 +10,24 @@ import pytest
 from scapy.layers.dns import DNS
 from scapy.layers.inet import ICMP, IP, TCP, UDP
 from scapy.layers.inet6 import ICMPv6EchoReply, IPv6
-from scapy.layers.l2 import Dot1Q
+from scapy.layers.l2 import GRE, Dot1Q
 from scapy.layers.ntp import NTPHeader
+from scapy.layers.vxlan import VXLAN
 from scapy.utils import RawPcapReader, rdpcap
 
 from benchmarks.generate import write_capture
 from benchmarks.traffic import packets as packet_stage
-from benchmarks.traffic.mixes import OFFICE, Mix
+from benchmarks.traffic.mixes import OFFICE, Mix, Tunnel
 
 PACKETS = 8_000
 # Few names are quick to build, and even shares bring rare pairings, such as ping over IPv6, into a small capture.
-MIX = Mix(tuple(replace(service, share=1) for service in OFFICE), dns_names=100, ipv6_share=0.5)
+SERVICES = tuple(replace(service, share=1) for service in OFFICE)
+MIX = Mix(SERVICES, dns_names=100, ipv6_share=0.5, tunnels=tuple(Tunnel))
 
 
 def generate(path: Path, packets: int = PACKETS, seed: int = 1) -> Path:
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(packet_stage, "FLOWS_PER_BATCH", 50)  # So that flows outlive their batch, as at full size.
+        patch.setattr(packet_stage, "PACKETS_PER_BATCH", 1000)  # So that flows outlive their batch, as at full size.
         write_capture(path, MIX, packets, seed)
     return path
 
@@ -51,7 +53,7 @@ def test_the_seed_decides_the_bytes(capture: Path, tmp_path: Path) -> None:
 
 def test_scapy_finds_the_protocols_of_the_mix(capture: Path) -> None:
     layers = {layer for packet in rdpcap(str(capture)) for layer in packet.layers()}
-    assert layers >= {Dot1Q, IP, IPv6, TCP, UDP, ICMP, ICMPv6EchoReply, DNS, NTPHeader}
+    assert layers >= {Dot1Q, IP, IPv6, TCP, UDP, ICMP, ICMPv6EchoReply, DNS, NTPHeader, GRE, VXLAN}
 
 
 @pytest.mark.skipif(shutil.which("tshark") is None, reason="needs tshark")

@@ -29,6 +29,7 @@ def draw_flows(mix: Mix, packets: int, random: np.random.Generator) -> pd.DataFr
     first_ports = random.integers(EPHEMERAL_PORTS, size=mix.clients)[flows["client"]]
     flows["client_port"] = FIRST_EPHEMERAL_PORT + (first_ports + flows.groupby("client").cumcount()) % EPHEMERAL_PORTS
     flows["tagged"] = flows["client"] < mix.vlan_share * mix.clients
+    flows["tunnel"] = np.array(mix.tunnels, np.int8)[flows["client"] % len(mix.tunnels)]
     flows["ipv6"] = random.random(count) < mix.ipv6_share
     flows["reset"] = random.random(count) < mix.reset_share
     flows["upload"] = (random.random(count) < mix.upload_share) & flows["content"].isin([Content.TLS, Content.QUIC])

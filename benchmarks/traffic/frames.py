@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from benchmarks.traffic.flows import MICROSECONDS, Integers
-from benchmarks.traffic.mixes import Transport
+from benchmarks.traffic.mixes import Transport, Tunnel
 from benchmarks.traffic.packets import SYN, FlowColumns
 from benchmarks.traffic.payloads import Payloads
 
@@ -21,12 +21,15 @@ Layer = tuple[Header, ArrayLike]  # A header, and which packets have it.
 FILE_HEADER = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65_535, 1)
 FIRST_SECOND = 1_735_722_000  # 2025-01-01 09:00 UTC.
 SHORTEST_FRAME = 60
-ICMPV6 = 58
+IPV4_IN_IP, IPV6_IN_IP, GRE, ICMPV6 = 4, 41, 47, 58
+IPV4_TYPE, IPV6_TYPE = 0x0800, 0x86DD
+VXLAN_PORT, VXLAN_NETWORK = 4789, 42
 SYN_OPTIONS = (0x020405B4, 0x01030308, 0x01010402)  # MSS 1460, window scale 8, SACK permitted.
 
 # Private, benchmarking and documentation ranges: no address belongs to anyone.
 IPV4_CLIENTS, IPV4_SERVERS = 0x0A000001, 0xC6120001  # 10.0.0.1, 198.18.0.1
 IPV6_CLIENTS, IPV6_SERVERS = 0xFD00_0000_0000_0001, 0x2001_0DB8_0000_0001  # The upper 64 bits.
+CLIENTS_GATEWAY, SERVERS_GATEWAY = 0xC0000201, 0xC6336401  # The ends of the tunnels: 192.0.2.1, 198.51.100.1
 
 
 def pcap_records(packets: pd.DataFrame, flows: pd.DataFrame, payloads: Payloads) -> bytes:
@@ -53,6 +56,8 @@ class _HeaderBuilder:
         self.payload_size = payloads.sizes[self.packet["payload"]]
         self.payload_sum = payloads.word_sums[self.packet["payload"]]
         self.ipv6 = flow["ipv6"].astype(bool)
+        self.ethertype = np.where(self.ipv6, IPV6_TYPE, IPV4_TYPE)
+        self.tunnel = flow["tunnel"]
         self.tcp, self.udp, self.icmp = (
             flow["transport"] == transport for transport in (Transport.TCP, Transport.UDP, Transport.ICMP)
         )
@@ -68,7 +73,8 @@ class _HeaderBuilder:
         source_host, destination_host = self._by_direction(client + 1, server + 1)
         ipv6_addresses = self.pack(">u8", source_prefix, source_host, destination_prefix, destination_host)
         address_sum = np.where(self.ipv6, _word_sum(ipv6_addresses), _word_sum(ipv4_addresses))
-        layers = self._link() + self._network(ipv4_addresses, ipv6_addresses) + self._transport(address_sum)
+        inner = self._network(ipv4_addresses, ipv6_addresses) + self._transport(address_sum)
+        layers = self._link() + (self._tunnel(_size(inner) + self.payload_size) if self.tunnel.any() else []) + inner
         # Only a bare TCP header over IPv4 is too short, so the padding never has to follow a payload.
         too_short = _size(layers) + self.payload_size < SHORTEST_FRAME
         return [*layers, (self.pack(">u2", 0, 0, 0), too_short)]
@@ -85,20 +91,38 @@ class _HeaderBuilder:
         from_server = self.packet["from_server"]
         return np.where(from_server, of_server, of_client), np.where(from_server, of_client, of_server)
 
+    def _hardware_addresses(self) -> Header:
+        source, destination = self._by_direction(self.flow["client"] + 1, 0)  # Servers are behind the router, number 0.
+        return self.pack(">u2", 0x0200, destination >> 16, destination, 0x0200, source >> 16, source)
+
     def _link(self) -> list[Layer]:
-        client = self.flow["client"]
-        source, destination = self._by_direction(client + 1, 0)  # Servers are behind the router, number 0.
         return [
-            (self.pack(">u2", 0x0200, destination >> 16, destination, 0x0200, source >> 16, source), True),
-            (self.pack(">u2", 0x8100, 100 + client % 8), self.flow["tagged"]),
-            (self.pack(">u2", np.where(self.ipv6, 0x86DD, 0x0800)), True),
+            (self._hardware_addresses(), True),
+            (self.pack(">u2", 0x8100, 100 + self.flow["client"] % 8), self.flow["tagged"]),
+            (self.pack(">u2", np.where(self.tunnel == Tunnel.NONE, self.ethertype, IPV4_TYPE)), True),
         ]
+
+    def _tunnel(self, inner_size: Integers) -> list[Layer]:
+        is_gre, is_vxlan = self.tunnel == Tunnel.GRE, self.tunnel == Tunnel.VXLAN
+        vxlan = self.pack(">u4", 0x0800_0000, VXLAN_NETWORK << 8)
+        vxlan = np.hstack([vxlan, self._hardware_addresses(), self.pack(">u2", self.ethertype)])
+        udp = self.pack(">u2", self.flow["client_port"], VXLAN_PORT, 8 + vxlan.shape[1] + inner_size, 0)
+        shims: list[Layer] = [(self.pack(">u2", 0, self.ethertype), is_gre), (udp, is_vxlan), (vxlan, is_vxlan)]
+        protocol = np.select([is_gre, is_vxlan, self.ipv6], [GRE, Transport.UDP, IPV6_IN_IP], IPV4_IN_IP)
+        addresses = self.pack(">u4", *self._by_direction(CLIENTS_GATEWAY, SERVERS_GATEWAY))
+        outer = np.hstack([self._ipv4(addresses, protocol, _size(shims) + inner_size, 64), addresses])
+        return [(outer, self.tunnel != Tunnel.NONE), *shims]
+
+    def _ipv4(self, addresses: Header, protocol: Integers, size: Integers, hops_left: Integers | int) -> Header:
+        """The header up to its addresses."""
+        identifier = self.flow["client_sequence"] + self.packet["position"]
+        header = self.pack(">u2", 0x4500, 20 + size, identifier, 0x4000, hops_left << 8 | protocol, 0)
+        _set_checksum(header, 10, _word_sum(addresses))
+        return header
 
     def _network(self, ipv4_addresses: Header, ipv6_addresses: Header) -> list[Layer]:
         hops_left, _ = self._by_direction(64, 58 - self.flow["server"] % 12)
-        identifier = self.flow["client_sequence"] + self.packet["position"]
-        ipv4 = self.pack(">u2", 0x4500, 20 + self.transport_size, identifier, 0x4000, hops_left << 8 | self.protocol, 0)
-        _set_checksum(ipv4, 10, _word_sum(ipv4_addresses))
+        ipv4 = self._ipv4(ipv4_addresses, self.protocol, self.transport_size, hops_left)
         ipv6 = self.pack(">u2", 0x6000, 0, self.transport_size, self.protocol << 8 | hops_left)
         return [(ipv4, ~self.ipv6), (ipv4_addresses, ~self.ipv6), (ipv6, self.ipv6), (ipv6_addresses, self.ipv6)]
 

@@ -20,6 +20,15 @@ class Content(IntEnum):
     ECHO = 6
 
 
+class Tunnel(IntEnum):
+    """Each runs over IPv4."""
+
+    NONE = 0
+    IP_IN_IP = 1
+    GRE = 2
+    VXLAN = 3
+
+
 @dataclass(frozen=True)
 class Service:
     """One kind of flow: a series of exchanges, each a request and its reply."""
@@ -47,6 +56,7 @@ class Mix:
     vlan_share: float = 0.10
     reset_share: float = 0.15  # Of established connections; the others close by FIN.
     upload_share: float = 0.10  # Of encrypted flows; in the others the server sends the bulk.
+    tunnels: tuple[Tunnel, ...] = (Tunnel.NONE,)  # Clients take turns at these.
 
 
 TCP, UDP, ICMP = Transport.TCP, Transport.UDP, Transport.ICMP
@@ -71,6 +81,20 @@ SHORT_FLOWS = (
     Service("dns",         0.6500, UDP,   53, Content.DNS,   2, servers=4),
     Service("ntp",         0.0500, UDP,  123, Content.NTP,   2, servers=8),
 )
+LONG_FLOWS = (
+    Service("downloads",   0.6000, TCP,  443, Content.TLS,   8,  1_000,    1.0, 16,     0.40),
+    Service("http",        0.2000, TCP,   80, Content.HTTP,  8,    500,    1.0,  4,     0.40),
+    Service("quic",        0.2000, UDP,  443, Content.QUIC,  6,    500,    1.0,  4,     0.30),
+)
+SYN_FLOOD = (
+    Service("unanswered",  1.0000, TCP,  443, Content.NONE,  1, servers=1),
+)
 # fmt: on
 
-MIXES = {"office": Mix(OFFICE), "short": Mix(SHORT_FLOWS, seconds=3600, clients=20_000)}
+MIXES = {
+    "long": Mix(LONG_FLOWS),
+    "office": Mix(OFFICE),
+    "short": Mix(SHORT_FLOWS, seconds=3600, clients=20_000),
+    "flood": Mix(SYN_FLOOD, seconds=200, clients=16_000_000, ipv6_share=0, vlan_share=0),  # From forged sources.
+    "tunnels": Mix(OFFICE, ipv6_share=1, tunnels=tuple(Tunnel)),
+}

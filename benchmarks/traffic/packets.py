@@ -1,5 +1,6 @@
 """Plays flows out as packets: direction, time, TCP flags and numbers, and which payload each carries."""
 
+import math
 from collections.abc import Iterator
 from enum import IntEnum
 
@@ -13,7 +14,7 @@ from benchmarks.traffic.payloads import FULL_SIZE, NO_PAYLOAD, SMALLEST_SIZE, Pa
 
 FIN, SYN, RST, PSH, ACK = 0x01, 0x02, 0x04, 0x08, 0x10
 HANDSHAKE_PACKETS = 3
-FLOWS_PER_BATCH = 5_000
+PACKETS_PER_BATCH = 100_000
 BACK_TO_BACK_MICROSECONDS = 120
 
 
@@ -64,8 +65,9 @@ def packets_in_time_order(
 ) -> Iterator[pd.DataFrame]:
     """Holds only one batch of flows and what remains of earlier ones, however long the capture is."""
     waiting = None
-    for first in range(0, len(flows), FLOWS_PER_BATCH):
-        batch = flows.iloc[first : first + FLOWS_PER_BATCH]
+    batch_flows = math.ceil(PACKETS_PER_BATCH / flows["packets"].mean())
+    for first in range(0, len(flows), batch_flows):
+        batch = flows.iloc[first : first + batch_flows]
         packets = pd.concat([waiting, _play(batch, payloads, random)]).sort_values("time", kind="stable")
         settled = packets["time"] < batch["start"].iloc[-1]  # Later batches start no earlier than this.
         yield packets[settled]
