@@ -17,6 +17,7 @@ from nidsmon.schemas.columns import Schema
 from nidsmon.schemas.table_files import reading
 from nidsmon.schemas.table_labels import LabelColumn, find_labels
 from nidsmon.schemas.tables import read_table
+from nidsmon.training.kinds import Names, row_kinds
 from nidsmon.wording import counted, listed
 
 log = logging.getLogger(__name__)
@@ -26,12 +27,25 @@ log = logging.getLogger(__name__)
 class Rows:
     table: pa.Table  # The schema's columns alone: no label can reach a model.
     is_attack: NDArray[np.bool_]
+    kinds: Names
+
+    def take(self, places: NDArray[np.intp]) -> "Rows":
+        return Rows(self.table.take(places), self.is_attack[places], self.kinds[places])
+
+    def normal(self) -> "Rows":
+        return self.take(np.flatnonzero(~self.is_attack))
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    table = pa.concat_tables(part.table for part in parts)
+    return Rows(
+        table, np.concatenate([part.is_attack for part in parts]), np.concatenate([part.kinds for part in parts])
+    )
 
 
 def read_rows(paths: Sequence[Path], schema: Schema, needs_labels: bool) -> Rows:
     """All of `stream_rows` at once."""
-    parts = [part for path in paths for part in stream_rows(path, schema, needs_labels)]
-    return Rows(pa.concat_tables(part.table for part in parts), np.concatenate([part.is_attack for part in parts]))
+    return joined([part for path in paths for part in stream_rows(path, schema, needs_labels)])
 
 
 def stream_rows(path: Path, schema: Schema, needs_labels: bool) -> Iterator[Rows]:
@@ -47,7 +61,7 @@ def stream_rows(path: Path, schema: Schema, needs_labels: bool) -> Iterator[Rows
         with reading(path):
             is_attack = labels.attacks(table) if labels else pa.repeat(False, len(table))
         unsure_here = labels.unsure_rows(table) if labels else 0
-        rows, missing = _complete_rows(table, is_attack, schema)
+        rows, missing = _complete_rows(table, is_attack, row_kinds(table, schema, labels, is_attack), schema)
         gaps += Counter(missing | {"the label": is_attack.null_count - unsure_here})
         left_out, unsure = left_out + len(table) - len(rows.table), unsure + unsure_here
         yield rows
@@ -72,7 +86,7 @@ def _labels_and_tables(path: Path, schema: Schema) -> tuple[LabelColumn | None, 
     return labels, read_table(path, schema) if is_past_first else chain([first], tables)
 
 
-def _complete_rows(table: pa.Table, is_attack: pa.Array, schema: Schema) -> tuple[Rows, dict[str, int]]:
+def _complete_rows(table: pa.Table, is_attack: pa.Array, kinds: Names, schema: Schema) -> tuple[Rows, dict[str, int]]:
     """Also how many values each column lacks."""
     complete, columns, missing = is_attack.is_valid(), {}, {}
     for name, column in schema.columns.items():
@@ -81,4 +95,5 @@ def _complete_rows(table: pa.Table, is_attack: pa.Array, schema: Schema) -> tupl
         is_usable = columns[name].is_valid() if is_category else pc.is_finite(columns[name].cast(pa.float32(), False))
         is_usable = is_usable.fill_null(False).combine_chunks()
         complete, missing[name] = pc.and_(complete, is_usable), is_usable.false_count
-    return Rows(pa.table(columns).filter(complete), np.asarray(is_attack.filter(complete), bool)), missing
+    attacks = np.asarray(is_attack.filter(complete), bool)
+    return Rows(pa.table(columns).filter(complete), attacks, kinds[np.asarray(complete, bool)]), missing

@@ -1,0 +1,1 @@
+"""The papers' experiments: their tables, protocols and baselines, and the pages that report on them."""
