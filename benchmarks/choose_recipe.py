@@ -16,7 +16,8 @@ from sklearn.metrics import roc_auc_score
 
 from nidsmon.schemas.columns import load_schema
 from nidsmon.schemas.tables import read_table
-from nidsmon.training.fit import Recipe, fit, whiten
+from nidsmon.training.fit import adapt_scorer, fit
+from nidsmon.training.recipes import Recipe
 
 KL_WEIGHTS = (0.001, 0.005, 0.02, 0.1)
 VARIANCE_FLOORS = (1e-2, 1e-3, 1e-4, 1e-5)
@@ -39,7 +40,7 @@ def main() -> None:
         for floor in VARIANCE_FLOORS:
             figures = []
             for model in models:
-                whiten(model, training, replace(recipe, variance_floor=floor))
+                adapt_scorer(model, training, replace(recipe, variance_floor=floor))
                 scores = model.scores(validation)
                 figures.append(np.mean([roc_auc_score(kinds[pair] != "normal", scores[pair]) for pair in pairs]))
             print(f"| {kl_weight:g} | {floor:g} | {', '.join(f'{figure:.4f}' for figure in figures)} |", flush=True)

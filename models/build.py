@@ -20,7 +20,8 @@ from nidsmon.pipeline import Pipeline
 from nidsmon.schemas.columns import Schema, load_schema
 from nidsmon.scoring.folder import GENERIC_MODEL, save_model
 from nidsmon.scoring.model import Model
-from nidsmon.training.fit import TRAFFIC_RECIPE, calibrate, describe_source, fit
+from nidsmon.training.fit import calibrate, describe_source, fit
+from nidsmon.training.recipes import TRAFFIC_RECIPE
 from nidsmon.training.rows import read_rows
 from nidsmon.training.traffic import Sample, Traffic
 

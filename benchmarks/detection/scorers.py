@@ -11,7 +11,8 @@ from sklearn.ensemble import IsolationForest
 
 from nidsmon.compiled import Array
 from nidsmon.scoring.model import Model
-from nidsmon.training.fit import Recipe, calibrate, whiten
+from nidsmon.training.fit import adapt_scorer, calibrate
+from nidsmon.training.recipes import Recipe
 
 Scores = Callable[[pa.Table], Array]
 
@@ -32,9 +33,9 @@ def mahalanobis(lesson: Lesson) -> Scores:
     """The model with its network taken out: the encoding, the tolerances and the threshold's rule stay."""
     model = deepcopy(lesson.model)
     with torch.no_grad():
-        for weights in model.scorer.network.output.parameters():
+        for weights in model.scorer.network.get_submodule("output").parameters():
             weights.zero_()
-    whiten(model, lesson.rows, lesson.recipe)
+    adapt_scorer(model, lesson.rows, lesson.recipe)
     calibrate(model, lesson.held_out(model.scores), lesson.recipe)
     return lambda table: model.scores(table) / model.threshold
 

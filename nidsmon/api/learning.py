@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from nidsmon.alerts.alert import Alert
     from nidsmon.capture.frames import Source
     from nidsmon.training.baseline import Baseline
-    from nidsmon.training.fit import Progress
+    from nidsmon.training.descent import Progress
 
 log = logging.getLogger(__name__)
 

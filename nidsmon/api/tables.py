@@ -11,7 +11,6 @@ import pyarrow as pa
 from nidsmon.api import Paths, as_paths
 from nidsmon.datasets import Use, table_path
 from nidsmon.errors import InputError
-from nidsmon.networks import ARCHITECTURES
 from nidsmon.outputs.tables import check_table_output, table_writer
 from nidsmon.schemas import MODEL_SCHEMAS, check_schema
 from nidsmon.schemas.columns import Schema, load_schema
@@ -23,7 +22,9 @@ from nidsmon.scoring.engine import choose_device
 from nidsmon.scoring.folder import bundled_models, check_destination, load_model, save_model
 from nidsmon.scoring.model import Model
 from nidsmon.storage import StrPath, check_outputs
-from nidsmon.training.fit import MIN_ROWS, RECIPES, Progress, check_settings, describe_source, fit
+from nidsmon.training.descent import Progress
+from nidsmon.training.fit import MIN_ROWS, check_settings, describe_source, fit
+from nidsmon.training.recipes import recipe_for
 from nidsmon.training.rows import stream_rows
 from nidsmon.training.sample import MAX_ROWS, RowSample
 
@@ -51,10 +52,8 @@ def train(
     `wire` leaves out the columns that packets cannot supply or that only describe a test bed.
     """
     paths, chosen_device = _table_paths(tables, "training"), choose_device(device)
-    for what, name, known in (("architecture", arch, ARCHITECTURES), ("recipe", recipe, RECIPES)):
-        if name not in known:
-            raise InputError(f"the {what} must be {' or '.join(known)}, not {name!r}")
-    settings = RECIPES[recipe] if epochs is None else replace(RECIPES[recipe], epochs=epochs)
+    settings = recipe_for(arch, recipe)
+    settings = settings if epochs is None else replace(settings, epochs=epochs)
     check_settings(settings, seed)
     if max_rows is not None and max_rows < MIN_ROWS:
         raise InputError(f"--max-rows must be at least {MIN_ROWS}")

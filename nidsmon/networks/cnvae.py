@@ -4,14 +4,16 @@ The layers are the thesis's 1-D ones. They run on maps laid out channels-last, a
 only that layout has vectorised pooling on the CPU.
 """
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from nidsmon.networks.base import Network, divergence_from_prior, drawn
 
-class Cnvae(nn.Module):
+
+class Cnvae(Network):
     def __init__(self, inputs: int, maps: int = 40, kernel: int = 7, pool: int = 4, latent: int = 26) -> None:
         super().__init__()
+        kernel = min(kernel, inputs)
         self.settings = {"maps": maps, "kernel": kernel, "pool": pool, "latent": latent}
         self.pool = (1, pool)
         self.positions = inputs - kernel + 1
@@ -28,13 +30,15 @@ class Cnvae(nn.Module):
         features, winners = self._encode(rows)
         return self._decode(self.mean(features), winners)
 
-    def loss(self, rows: Tensor, kl_weight: float) -> Tensor:
+    def loss(self, rows: Tensor, targets: Tensor, kl_weight: float) -> Tensor:
         features, winners = self._encode(rows)
         mean, log_variance = self.mean(features), self.log_variance(features)
-        latent = mean + torch.exp(log_variance / 2) * torch.randn_like(mean)
-        squared_error = (self._decode(latent, winners) - rows).square().sum(1)
-        divergence = (mean.square() + log_variance.exp() - 1 - log_variance).sum(1) / 2
-        return (squared_error + kl_weight * divergence).mean()
+        squared_error = (self._decode(drawn(mean, log_variance), winners) - targets).square().sum(1)
+        return squared_error + kl_weight * divergence_from_prior(mean, log_variance)
+
+    def divergence(self, rows: Tensor) -> Tensor:
+        features, _ = self._encode(rows)
+        return divergence_from_prior(self.mean(features), self.log_variance(features))
 
     def _encode(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The pooled maps, flattened position by position, and which position won each pool."""

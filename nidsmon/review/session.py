@@ -38,7 +38,7 @@ from nidsmon.scoring.folder import save_model
 from nidsmon.scoring.model import Level, Model
 from nidsmon.storage import is_stream
 from nidsmon.training import baseline
-from nidsmon.training.fit import Progress
+from nidsmon.training.descent import Progress
 from nidsmon.training.traffic import Sample
 
 _TOTALS_SECONDS = 1

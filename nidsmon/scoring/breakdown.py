@@ -13,28 +13,30 @@ from nidsmon.scoring.model import Model
 class Part:
     column: Column
     observed: str
-    reconstructed: str
+    reconstructed: str  # A classifier reconstructs nothing, so for it this is the usual value.
     share: float
 
 
 @torch.inference_mode()
 def break_down(model: Model, record: pa.Table) -> list[Part]:
     """The largest share first."""
-    encoding, scorer = model.encoding, model.scorer
-    gathered = [part.to(model.device) for part in encoding.gather(record)]
-    inputs, _ = scorer.encoder(*gathered)
-    outputs = (scorer.network(inputs) + scorer.residual_mean)[0]
-    errors = scorer.contributions(*gathered)[0]
-
-    warped = outputs[scorer.encoder.number_inputs].clamp(min=0).minimum(scorer.encoder.top) * scorer.encoder.span
-    warped += scorer.encoder.low
-    numbers = torch.where(scorer.encoder.is_log, warped.abs().expm1().copysign(warped), warped)
-    values: dict[str, float | str] = dict(zip(encoding.scaling, numbers.tolist(), strict=True))
+    gathered = [part.to(model.device) for part in model.encoding.gather(record)]
+    outputs = model.scorer.reconstruction(model.scorer.encoder(*gathered)[0])
+    values = model.encoding.usual if outputs is None else _decoded(model, outputs[0])
+    errors = model.scorer.contributions(*gathered)[0]
     parts = []
-    for name, own, share in zip(encoding.columns, outputs.split(encoding.widths()), errors / errors.sum(), strict=True):
-        column = model.schema.columns[name]
-        value = encoding.vocabulary[name][int(own.argmax())] if name in encoding.vocabulary else values[name]
+    for name, share in zip(model.encoding.columns, (errors / errors.sum()).nan_to_num(0).tolist(), strict=True):
+        column, value = model.schema.columns[name], values[name]
         words = column.in_words(round(value) if column.is_whole and not isinstance(value, str) else value)
         bound = "up to " * bool(column.tolerance)
-        parts.append(Part(column, column.in_words(record[name][0].as_py()), bound + words, float(share.nan_to_num(0))))
+        parts.append(Part(column, column.in_words(record[name][0].as_py()), bound + words, share))
     return sorted(parts, key=lambda part: -part.share)
+
+
+def _decoded(model: Model, outputs: torch.Tensor) -> dict[str, float | str]:
+    encoding, encoder = model.encoding, model.scorer.encoder
+    warped = outputs[encoder.number_inputs].clamp(min=0).minimum(encoder.top) * encoder.span + encoder.low
+    numbers = torch.where(encoder.is_log, warped.abs().expm1().copysign(warped), warped)
+    values: dict[str, float | str] = dict(zip(encoding.scaling, numbers.tolist(), strict=True))
+    own = dict(zip(encoding.columns, outputs.split(encoding.widths()), strict=True))
+    return values | {name: words[int(own[name].argmax())] for name, words in encoding.vocabulary.items()}

@@ -14,13 +14,13 @@ import safetensors.torch
 import torch
 
 from nidsmon.errors import InputError
-from nidsmon.networks import ARCHITECTURES
+from nidsmon.networks import ARCHITECTURES, is_supervised
 from nidsmon.schemas import MODEL_SCHEMAS, check_schema
 from nidsmon.schemas.columns import load_schema
 from nidsmon.scoring.encoding import Encoding, Scaling
 from nidsmon.scoring.engine import choose_device
 from nidsmon.scoring.model import SENSITIVITIES, Level, Model
-from nidsmon.scoring.scorer import Scorer
+from nidsmon.scoring.scorer import SCORERS, AttackProbability
 from nidsmon.settings import chosen_model
 from nidsmon.storage import StrPath, temporary_beside
 
@@ -97,13 +97,14 @@ def _read(folder: Path) -> Model:
     _require(hashlib.sha256(stored).hexdigest() == description["weights_sha256"], f"{_WEIGHTS} fails its checksum")
     weights = safetensors.torch.load(stored)
     _require(all(tensor.isfinite().all() for tensor in weights.values()), "a weight is not finite")
-    width, settings = sum(encoding.widths()), dict(description["architecture"])
-    _require(weights["whitening"].shape == (width, width), "the weights do not fit its columns")
+    settings, kind = dict(description["architecture"]), description["score"]
     architecture = settings.pop("name")
     _require(architecture in ARCHITECTURES, f"unknown architecture {architecture!r}")
+    _require(kind in SCORERS, f"unknown score {kind!r}")
+    _require(is_supervised(architecture) == (kind == AttackProbability.kind), f"{architecture} has no score {kind!r}")
     with torch.device("meta"):  # Nothing is allocated on the description's word alone.
-        network = ARCHITECTURES[architecture](width, **settings)
-    scorer = Scorer(encoding, network)
+        network = ARCHITECTURES[architecture].for_columns(encoding.widths(), **settings)
+    scorer = SCORERS[kind](encoding, network)
     shapes = {name: tensor.shape for name, tensor in scorer.state_dict().items()}
     _require(shapes == {name: tensor.shape for name, tensor in weights.items()}, "the weights do not fit its network")
     scorer.load_state_dict(weights, assign=True)
@@ -139,6 +140,7 @@ def save_model(model: Model, folder: Path) -> None:
         "format_version": FORMAT_VERSION,
         "schema": model.schema.name,
         "architecture": {"name": model.architecture, **model.scorer.network.settings},
+        "score": model.scorer.kind,
         **asdict(model.levels["normal"]),
         "other_sensitivities": {name: asdict(level) for name, level in model.levels.items() if name != "normal"},
         "weights_sha256": hashlib.sha256(weights).hexdigest(),

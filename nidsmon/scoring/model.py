@@ -67,7 +67,7 @@ class Model:
 
     @property
     def device(self) -> torch.device:
-        return self.scorer.whitening.device
+        return self.scorer.device
 
     def score(self, rows: "pd.DataFrame") -> "pd.DataFrame":
         """`rows` plus `score` and `anomalous`."""

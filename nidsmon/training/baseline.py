@@ -18,7 +18,9 @@ from nidsmon.errors import InputError
 from nidsmon.flows.packets import IPV4_PREFIX
 from nidsmon.schemas.columns import Schema, load_schema
 from nidsmon.scoring.model import Model
-from nidsmon.training.fit import TRAFFIC_RECIPE, Progress, calibrate, fit
+from nidsmon.training.descent import Progress
+from nidsmon.training.fit import calibrate, fit
+from nidsmon.training.recipes import TRAFFIC_RECIPE
 from nidsmon.training.traffic import Traffic
 from nidsmon.wording import counted, duration
 

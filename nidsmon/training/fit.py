@@ -1,9 +1,8 @@
-"""Trains a model on normal rows, and sets its threshold from their scores."""
+"""Trains a model of any architecture, and sets its thresholds."""
 
 import hashlib
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,36 +10,20 @@ import numpy as np
 import pyarrow as pa
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import nn
 
-from nidsmon.errors import InputError, NidsmonError
-from nidsmon.networks import ARCHITECTURES
+from nidsmon.errors import InputError
+from nidsmon.networks import ARCHITECTURES, is_supervised
 from nidsmon.schemas.columns import Schema
-from nidsmon.scoring.encoding import Survey, fit_encoding
+from nidsmon.scoring.encoding import Encoding, Survey, fit_encoding
 from nidsmon.scoring.model import SENSITIVITIES, Level, Model
-from nidsmon.scoring.scorer import Scorer
+from nidsmon.scoring.scorer import SCORERS, AttackProbability, ThesisLoss
+from nidsmon.training.descent import Progress, descend
+from nidsmon.training.recipes import Recipe
 
 MIN_ROWS = 100  # Fewer leave next to nothing above the threshold's percentile.
-_WHITENING_BLOCK = 1024
-
-Progress = Callable[[int, int, float], None]  # Steps done, steps in all, the latest step's loss.
-
-
-@dataclass(frozen=True)
-class Recipe:
-    name: str = "tuned"
-    epochs: int = 10
-    batch_size: int = 256
-    learning_rate: float = 0.003
-    kl_weight: float = 0.001
-    variance_floor: float = 1e-5
-    false_alarm_rate: float = 0.05
-    least_error: float = 0  # A floor under the threshold, as a sum of squared whitened errors.
-
-
-RECIPES = {"tuned": Recipe()}
-# Networks differ far more than a table's rows do, so a wire column's error counts for less.
-TRAFFIC_RECIPE = Recipe("traffic", kl_weight=0.02, variance_floor=0.25, false_alarm_rate=0.01, least_error=14)
+_ADAPTING_BLOCK = 1024
+_PROBABILITIES = {"low": 0.9, "normal": 0.5, "high": 0.1}  # A classifier's thresholds.
 
 
 def check_settings(recipe: Recipe, seed: int) -> None:
@@ -57,70 +40,73 @@ def fit(
     device: torch.device,
     progress: Progress | None = None,
     survey: Survey | None = None,
+    is_attack: NDArray[np.bool_] | None = None,
 ) -> Model:
-    """If `rows` are a sample, `survey` is that of all the rows."""
+    """Only a classifier learns from the rows that `is_attack` marks. If `rows` are a sample, `survey` is of all."""
     check_settings(recipe, seed)
-    if len(rows) < MIN_ROWS:
-        raise InputError(f"training needs at least {MIN_ROWS} normal rows, and there are {len(rows)}")
-    encoding = fit_encoding(rows, schema, survey)
+    normal, labels = rows if is_attack is None else rows.filter(~is_attack), None
+    if len(normal) < MIN_ROWS:
+        raise InputError(f"training needs at least {MIN_ROWS} normal rows, and there are {len(normal)}")
+    if not is_supervised(architecture):
+        rows = normal
+    elif len(normal) == len(rows):
+        raise InputError(f"{architecture} is a classifier and needs attacks to learn from, but all rows are normal")
+    else:
+        labels = torch.tensor(is_attack, dtype=torch.float32, device=device)
+    encoding = _encoding(rows, normal, schema, survey, recipe)
     gathered = [part.to(device) for part in encoding.gather(rows)]
     with torch.random.fork_rng():  # The caller's random numbers are left alone.
         torch.manual_seed(seed)
-        scorer = Scorer(encoding, ARCHITECTURES[architecture](sum(encoding.widths()))).to(device)
-        losses = _descend(scorer, gathered, recipe, progress)
-    provenance = {"seed": seed, "recipe": asdict(recipe), "training_data": [], "losses": losses}
+        network = ARCHITECTURES[architecture].for_columns(encoding.widths(), **recipe.network)
+        if recipe.xavier:
+            _start_xavier_normal(network)
+        scorer = SCORERS[recipe.score](encoding, network).to(device)
+        losses = descend(scorer, gathered, labels, recipe, progress)
+    provenance = {"seed": seed, "recipe": asdict(recipe), "training_data": [], "losses": losses.by_epoch}
     model = Model(architecture, schema, architecture, encoding, scorer.eval(), {}, provenance)
-    whiten(model, rows, recipe)
-    calibrate(model, model.scores(rows), recipe)
+    adapt_scorer(model, normal, recipe)
+    calibrate(model, model.scores(normal), recipe, losses.last_epoch if isinstance(scorer, ThesisLoss) else None)
     return model
 
 
-def _inputs(scorer: Scorer, gathered: Sequence[Tensor], rows: Tensor) -> Tensor:
-    return scorer.encoder(*(part[:, rows.to(part.device)] for part in gathered))[0]
+def _encoding(rows: pa.Table, normal: pa.Table, schema: Schema, survey: Survey | None, recipe: Recipe) -> Encoding:
+    encoding = fit_encoding(rows, schema, survey)
+    if len(normal) < len(rows):
+        encoding = replace(encoding, usual=fit_encoding(normal, schema).usual)
+    if recipe.log_scaling:
+        return encoding
+    return replace(encoding, scaling={name: replace(scale, log=False) for name, scale in encoding.scaling.items()})
 
 
-def _descend(scorer: Scorer, gathered: Sequence[Tensor], recipe: Recipe, progress: Progress | None) -> list[float]:
-    """Returns each epoch's mean loss."""
-    count = gathered[0].shape[1]
-    steps_per_epoch = math.ceil(count / recipe.batch_size)
-    steps = recipe.epochs * steps_per_epoch
-    optimiser = torch.optim.Adam(scorer.parameters(), recipe.learning_rate)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
-    losses = []
-    for _ in range(recipe.epochs):
-        for batch in torch.randperm(count).split(recipe.batch_size):
-            loss = scorer.network.loss(_inputs(scorer, gathered, batch), recipe.kl_weight)
-            optimiser.zero_grad()
-            loss.backward()
-            optimiser.step()
-            schedule.step()
-            losses.append(loss.item())
-            if not math.isfinite(losses[-1]):
-                raise NidsmonError("training diverged; try another --seed")
-            if progress:
-                progress(len(losses), steps, losses[-1])
-    return np.reshape(losses, (recipe.epochs, -1)).mean(1).round(6).tolist()
+def _start_xavier_normal(network: nn.Module) -> None:
+    for name, values in network.named_parameters():
+        if values.dim() > 1:
+            nn.init.xavier_normal_(values)
+        elif "bias" in name:
+            nn.init.zeros_(values)
 
 
 @torch.no_grad()
-def whiten(model: Model, rows: pa.Table, recipe: Recipe) -> None:
-    scorer, count, floors = model.scorer, len(rows), model.encoding.variance_floors(recipe.variance_floor)
-    gathered = [part.to(model.device) for part in model.encoding.gather(rows)]
-    total = torch.zeros_like(scorer.residual_mean, dtype=torch.float64)
-    products = torch.zeros_like(scorer.whitening, dtype=torch.float64)
-    for block in torch.arange(count).split(_WHITENING_BLOCK):
-        residuals = scorer.residuals(_inputs(scorer, gathered, block)).double()
-        total += residuals.sum(0)
-        products += residuals.T @ residuals
-    mean = total / count
-    scorer.fit_whitening(mean, products / count - mean.outer(mean), floors)
+def adapt_scorer(model: Model, normal: pa.Table, recipe: Recipe) -> None:
+    parts = (part.to(model.device).split(_ADAPTING_BLOCK, 1) for part in model.encoding.gather(normal))
+    blocks = (model.scorer.encoder(*block)[0] for block in zip(*parts, strict=True))
+    model.scorer.adapt(blocks, model.encoding.variance_floors(recipe.variance_floor))
 
 
-def calibrate(model: Model, scores: NDArray[np.float64], recipe: Recipe) -> None:
-    """Set a threshold for each sensitivity from the scores of ordinary rows or flows. No rate is put at 0."""
+def calibrate(
+    model: Model, scores: NDArray[np.float64], recipe: Recipe, losses: NDArray[np.float64] | None = None
+) -> None:
+    """Set a threshold for each sensitivity from the scores of ordinary rows or flows. No rate is put at 0.
+
+    The thesis takes the percentile of training `losses` instead; the rates are still those of the scores.
+    """
     for name, factor in SENSITIVITIES.items():
-        least = recipe.least_error / model.scorer.encoder.width / math.sqrt(factor)
-        threshold = max(_threshold(scores, 1 - factor * recipe.false_alarm_rate), least)
+        if isinstance(model.scorer, AttackProbability):
+            threshold = _PROBABILITIES[name]
+        else:
+            least = recipe.least_error / model.scorer.encoder.width / math.sqrt(factor)
+            quantile = 1 - factor * recipe.false_alarm_rate
+            threshold = max(_threshold(scores if losses is None else losses, quantile), least)
         model.levels[name] = Level(threshold, round(max(int((scores > threshold).sum()), 1) / len(scores), 5))
 
 

@@ -1,0 +1,49 @@
+"""How each architecture is trained and scored. docs/models.md gives the reasons for the papers' loose places."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from nidsmon.errors import InputError
+from nidsmon.networks import is_supervised
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str = "tuned"
+    epochs: int = 10
+    batch_size: int = 256
+    learning_rate: float = 0.003
+    kl_weight: float = 0.001
+    variance_floor: float = 1e-5
+    false_alarm_rate: float = 0.05
+    least_error: float = 0  # A floor under the threshold, as a sum of squared whitened errors.
+    optimiser: Literal["adam", "sgd"] = "adam"
+    momentum: float = 0  # SGD's.
+    weight_decay: float = 0
+    anneals: bool = True  # Whether the learning rate falls along a cosine.
+    xavier: bool = False  # Whether the weights start Xavier normal, and not as torch draws them.
+    log_scaling: bool = True
+    score: str = "whitened"  # A scorer's kind.
+    network: dict[str, Any] = field(default_factory=dict)  # Settings other than the architecture's own.
+
+
+# Networks differ far more than a table's rows do, so a wire column's error counts for less.
+TRAFFIC_RECIPE = Recipe("traffic", kl_weight=0.02, variance_floor=0.25, false_alarm_rate=0.01, least_error=14)
+
+_PAPER = Recipe("paper", learning_rate=0.001, kl_weight=1, anneals=False, xavier=True, log_scaling=False)
+_THESIS = replace(_PAPER, epochs=30, optimiser="sgd", momentum=0.3, weight_decay=0.001, score="loss")
+_STUDY = replace(_PAPER, score="probability")
+_USUAL = {False: (Recipe(), _THESIS), True: (Recipe(epochs=5, score="probability"), _STUDY)}  # By `is_supervised`.
+_OWN = {
+    ("ae", "tuned"): Recipe(network={"softmax": False}),  # A softmax sums to 1, and no encoded row does.
+    ("vae", "tuned"): Recipe(network={"softmax": False}),
+    ("cnn-shallow", "paper"): replace(_STUDY, batch_size=64),
+    ("cnn-moderate", "paper"): replace(_STUDY, batch_size=128),
+}
+
+
+def recipe_for(architecture: str, name: str = "tuned") -> Recipe:
+    usual = {recipe.name: recipe for recipe in _USUAL[is_supervised(architecture)]}
+    if name not in usual:
+        raise InputError(f"the recipe must be {' or '.join(usual)}, not {name!r}")
+    return _OWN.get((architecture, name), usual[name])
