@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from nidsmon.api.tables import evaluate as evaluate
     from nidsmon.api.tables import score as score
     from nidsmon.api.tables import train as train
+    from nidsmon.archives.archive import extract_each as extract_each
+    from nidsmon.archives.archive import replay_each as replay_each
     from nidsmon.scoring.folder import load_model as load_model
 
 _HOMES = {
@@ -25,6 +27,7 @@ _HOMES = {
     "api.extraction": ["Extraction", "extract"],
     "api.learning": ["baseline"],
     "api.tables": ["evaluate", "score", "train"],
+    "archives.archive": ["extract_each", "replay_each"],
     "scoring.folder": ["load_model"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}

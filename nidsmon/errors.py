@@ -11,3 +11,9 @@ class InputError(NidsmonError):
 
 class SourceLostError(NidsmonError):
     """Capture failed midway. It is raised after all that came before has been scored and written."""
+
+
+def in_one_line(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+    return f"internal error: {error!r}"

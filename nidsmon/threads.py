@@ -4,6 +4,7 @@ import queue
 import threading
 from collections.abc import Generator
 from contextlib import closing, suppress
+from contextvars import copy_context
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -38,7 +39,7 @@ def in_background(items: Generator[T, None, None], depth: int) -> Generator[T | 
             ready.put(finished)
 
     # A daemon, because it may be blocked on a silent pipe when the program ends.
-    threading.Thread(target=produce, daemon=True).start()
+    threading.Thread(target=copy_context().run, args=[produce], daemon=True).start()
     try:
         while True:
             item = None

@@ -7,7 +7,7 @@ import typer
 
 from nidsmon.cli import baseline, datasets, detect, extract, listings, mute, tables
 from nidsmon.cli.terminal import report_logs, say
-from nidsmon.errors import InputError, NidsmonError
+from nidsmon.errors import InputError, NidsmonError, in_one_line
 
 app = typer.Typer(
     help="From packets to explained alerts. Try `nidsmon demo`.",
@@ -46,11 +46,11 @@ def main() -> int:
     except NidsmonError as error:
         return _fail(str(error), 2 if isinstance(error, InputError) else 1)
     except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error), 1)
+        return _fail(in_one_line(error), 1)
     except Exception as error:
         if os.environ.get("NIDSMON_TRACEBACK"):
             raise
-        return _fail(f"internal error: {error!r}; set NIDSMON_TRACEBACK=1 for details", 1)
+        return _fail(f"{in_one_line(error)}; set NIDSMON_TRACEBACK=1 for details", 1)
 
 
 def _fail(message: str, status: int) -> int:

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option
 
+import nidsmon
 from nidsmon.api.detection import monitor_for
 from nidsmon.api.sources import open_captures, open_interface
 from nidsmon.cli import options
+from nidsmon.cli.each import Cluster, Each, Workers, refuse_given, run_each
 from nidsmon.cli.options import option
 from nidsmon.cli.terminal import packets_in_words, say, show, showing_progress, stopping_on_signal
 from nidsmon.errors import InputError
@@ -96,11 +98,32 @@ def replay(
     flows: _Flows = None,
     summary: options.Summary = None,
     force: options.Force = False,
+    each: Each = False,
+    output: Annotated[Path | None, option("-o", "--output", metavar="DIR", help="With --each: the folder.")] = None,
+    format: Annotated[
+        str | None,
+        option("--format", metavar="ENDING", help="With --each: also write scored flows, as parquet, csv or jsonl."),
+    ] = None,
+    cluster: Cluster = None,
+    workers: Workers = None,
 ) -> None:
     """Look for attacks in captures, by default at full speed."""
+    scoring: dict[str, Any] = {"model": model, "device": device, "sensitivity": sensitivity, "mutes": mutes}
+    jobs: dict[str, Any] = {"output": output, "format": format, "cluster": cluster, "workers": workers}
+    if each:
+        refuse_given(
+            "names one file; with --each, give a folder with -o, and --format for flows", alerts=alerts, flows=flows
+        )
+        refuse_given("cannot go with --each", speed=None if speed == math.inf else speed)
+        if output is None:
+            raise InputError("--each needs a folder for its outputs: -o DIR")
+        return run_each(
+            nidsmon.replay_each(captures, bpf=bpf, **scoring, **jobs, summary=summary, force=force), summary
+        )
+    refuse_given("needs --each", **jobs)
     files = _Files(alerts, flows, summary, headless)
     source = open_captures(captures, bpf, math.inf if speed is None and files.shows_dashboard else speed)
-    _run(source, files, model=model, device=device, sensitivity=sensitivity, mutes=mutes, force=force)
+    _run(source, files, **scoring, force=force)
 
 
 def launch() -> None:

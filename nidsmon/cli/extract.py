@@ -1,12 +1,13 @@
 """`nidsmon extract`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 import nidsmon
-from nidsmon.cli.options import Captures, Filter, Force, Summary, TableOutput, option
+from nidsmon.cli.each import Cluster, Each, Workers, refuse_given, run_each
+from nidsmon.cli.options import Captures, Filter, Force, Summary, option
 from nidsmon.cli.terminal import packets_in_words, say, showing_progress, stopping_on_signal
 from nidsmon.schemas import SCHEMAS
 from nidsmon.wording import counted
@@ -14,7 +15,15 @@ from nidsmon.wording import counted
 
 def extract(
     captures: Captures,
-    output: TableOutput,
+    output: Annotated[
+        Path,
+        option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="A .csv, .parquet or .jsonl file; - for CSV on standard output. With --each, a folder.",
+        ),
+    ],
     bpf: Filter = None,
     schema: Annotated[str, option("--schema", metavar="|".join(SCHEMAS), help="The table's columns.")] = "flow",
     addresses: Annotated[bool, Option("--addresses", help="Add each record's addresses, ports and times.")] = False,
@@ -27,9 +36,21 @@ def extract(
     ] = None,
     summary: Summary = None,
     force: Force = False,
+    each: Each = False,
+    format: Annotated[
+        str | None, option("--format", metavar="ENDING", help="With --each: parquet (the default), csv or jsonl.")
+    ] = None,
+    cluster: Cluster = None,
+    workers: Workers = None,
 ) -> None:
     """Turn captures into a table of flows or benchmark records."""
-    extraction = nidsmon.Extraction(captures, schema, bpf, addresses=addresses, native=native, labels=labels)
+    form: dict[str, Any] = {"addresses": addresses, "native": native, "labels": labels}
+    jobs: dict[str, Any] = {"format": format, "cluster": cluster, "workers": workers}
+    if each:
+        archive = nidsmon.extract_each(captures, output, schema, bpf, **form, **jobs, summary=summary, force=force)
+        return run_each(archive, summary)
+    refuse_given("needs --each", **jobs)
+    extraction = nidsmon.Extraction(captures, schema, bpf, **form)
     with stopping_on_signal(extraction.source.stop), showing_progress(extraction.source):
         extraction.write(output, summary, force)
     counts = extraction.summary()
