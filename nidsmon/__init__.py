@@ -10,6 +10,7 @@ from nidsmon.errors import InputError as InputError
 from nidsmon.errors import NidsmonError as NidsmonError
 
 if TYPE_CHECKING:
+    from nidsmon.api.comparison import compare as compare
     from nidsmon.api.detection import replay as replay
     from nidsmon.api.detection import watch as watch
     from nidsmon.api.extraction import Extraction as Extraction
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from nidsmon.scoring.folder import load_model as load_model
 
 _HOMES = {
+    "api.comparison": ["compare"],
     "api.detection": ["replay", "watch"],
     "api.extraction": ["Extraction", "extract"],
     "api.learning": ["baseline"],

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from nidsmon.api import Paths, as_paths
+from nidsmon.api import Paths, as_path, as_paths
 from nidsmon.datasets import Use, table_path
 from nidsmon.errors import InputError
 from nidsmon.outputs.tables import check_table_output, table_writer
@@ -121,13 +121,27 @@ def score(
 
 
 def evaluate(
-    tables: Paths, model: StrPath | Model | None = None, device: str = "auto", sensitivity: str = "normal"
+    tables: Paths,
+    model: StrPath | Model | None = None,
+    device: str = "auto",
+    sensitivity: str = "normal",
+    report: StrPath | None = None,
 ) -> dict[str, float | None]:
-    """Without a model, it takes the one in the usual folder for the tables' schema, or else the bundled one."""
+    """Without a model, it takes the one in the usual folder for the tables' schema, or else the bundled one.
+
+    `report` is an HTML page to write.
+    """
     from nidsmon.training.metrics import Tally  # scikit-learn takes a second to import.
 
     paths, tally = _table_paths(tables, "testing"), Tally()
+    if report and Path(report).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"the report's name must end in .html, and {report} does not")
+    check_outputs([as_path(report)], paths)
     model = load_model(model or _usual_model(recognise(paths)), device, sensitivity)
+    if report:
+        from nidsmon.comparison.evaluation import report_on
+
+        return report_on(model, paths, Path(report))
     for path in paths:
         for part in stream_rows(path, model.schema, needs_labels=True):
             scores = model.scores(part.table)

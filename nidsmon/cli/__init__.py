@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from nidsmon.cli import baseline, datasets, detect, extract, listings, mute, tables
+from nidsmon.cli import baseline, compare, datasets, detect, extract, listings, mute, tables
 from nidsmon.cli.terminal import report_logs, say
 from nidsmon.errors import InputError, NidsmonError, in_one_line
 
@@ -27,6 +27,7 @@ for command in (
     tables.train,
     tables.score,
     tables.evaluate,
+    compare.compare,
     listings.models,
     listings.interfaces,
 ):

@@ -78,11 +78,14 @@ def evaluate(
         str | None, option("--model", metavar="NAME|DIR", help="By default SCHEMA-model, or else the bundled one.")
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+    report: Annotated[
+        Path | None, option("--report", metavar="FILE.html", help="Write a page with curves and histograms.")
+    ] = None,
     device: Device = "auto",
     sensitivity: Sensitivity = "normal",
 ) -> None:
     """Measure a model on labelled tables. Attack is the positive class."""
-    figures = nidsmon.evaluate(tables, model, device, sensitivity)
+    figures = nidsmon.evaluate(tables, model, device, sensitivity, report)
     if as_json:
         show(json.dumps(figures))
         return

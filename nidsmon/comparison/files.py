@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 
 from nidsmon.datasets import DATASETS
 from nidsmon.errors import InputError
+from nidsmon.training.fit import describe_source
 
 _ENDINGS = (
     ".txt",
@@ -23,6 +25,7 @@ class Catalogue:
         for folder in folders:
             if not folder.is_dir():
                 raise InputError(f"{folder} is not a folder; give the one that holds the tables")
+        self.sha256 = cache(lambda path: describe_source(path)["sha256"])
         self._paths: dict[str, Path] = {}
         for folder in [*folders, *(dataset.folder for dataset in DATASETS.values())]:
             tables = [path for path in folder.rglob("*") if _plain(path).suffix in _ENDINGS and path.is_file()]

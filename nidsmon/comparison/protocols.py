@@ -3,8 +3,10 @@
 split = PROTOCOLS["nsl-kdd-thesis"].split(Catalogue([folder]))
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +48,12 @@ class Protocol:
     optional: tuple[str, ...] = ()  # Pooled too, if present.
     attacks: int | None = None  # How many the thesis's split samples, if not 15% of the normal count.
     left_out: tuple[str, ...] = ()  # Columns.
+    figures: tuple[str, ...] = (
+        "accuracy",
+        "f1_normal",
+        "auroc",
+        "false_positive_rate",
+    )  # Those that the terminal shows.
 
     @property
     def has_attacks_to_learn(self) -> bool:
@@ -59,6 +67,12 @@ class Protocol:
         if missing := self.missing(catalogue):
             raise InputError(f"{self.name} needs {' and '.join(missing)}")
         return catalogue.find(self.optional + self.training), catalogue.find(self.testing)
+
+    def identity(self, catalogue: Catalogue) -> dict[str, Any]:
+        """All that decides its rows."""
+        training, testing = ([catalogue.sha256(path) for path in paths] for paths in self.files(catalogue))
+        draw = None if testing else [SPLIT_SEED, self.attacks or _ATTACKS_PER_NORMAL_ROW, _TRAINING_SHARE]
+        return {"training": training, "testing": testing, "draw": draw, "left_out": self.left_out}
 
     def split(self, catalogue: Catalogue) -> Split:
         training, testing = self.files(catalogue)
@@ -85,31 +99,36 @@ def thesis_split(is_attack: NDArray[np.bool_], attacks: int | None = None) -> tu
     return np.sort(training), np.sort(np.concatenate([held_out, sampled])), np.sort(unsampled)
 
 
-_UNSW = {"training": ("UNSW?NB15_testing-set",), "optional": ("UNSW?NB15_training-set",)}
+_UNSW = Protocol(
+    "unsw-nb15-thesis",
+    "UNSW-NB15, the thesis's split",
+    "unsw-nb15",
+    ("UNSW?NB15_testing-set",),
+    optional=("UNSW?NB15_training-set",),
+)
 _KDD_TRAINING = {"train": "KDDTrain+", "train20": "KDDTrain+_20Percent"}
 _KDD_TESTING = {"test": "KDDTest+", "test21": "KDDTest-21"}
+_nsl_kdd = partial(Protocol, schema="nsl-kdd", figures=("accuracy", "f1", "auroc", "false_positive_rate"))
+_kyoto = partial(Protocol, schema="kyoto", figures=("mcc", "auroc", "f1", "false_positive_rate"))
+_mawilab = partial(Protocol, schema="mawilab", training=("*flow?001*",), figures=("f1", "f1_normal", "mcc", "auroc"))
 _CATALOGUE = (
     Protocol("nsl-kdd-thesis", "NSL-KDD, the thesis's split", "nsl-kdd", ("KDDTrain+", "KDDTest+"), attacks=10_719),
-    Protocol(
-        "unsw-nb15-thesis", "UNSW-NB15, the thesis's split", "unsw-nb15", _UNSW["training"], (), _UNSW["optional"]
-    ),
-    Protocol(
-        "unsw-nb15-no-ttl",
-        "UNSW-NB15, the thesis's split, without the TTL columns",
-        "unsw-nb15",
-        _UNSW["training"],
-        optional=_UNSW["optional"],
+    _UNSW,
+    replace(
+        _UNSW,
+        name="unsw-nb15-no-ttl",
+        title=f"{_UNSW.title}, without the TTL columns",
         left_out=("sttl", "dttl", "ct_state_ttl"),
     ),
     Protocol("trabid-thesis", "TRAbID, the thesis's split", "trabid", ("TRAbID*",)),
     *(
-        Protocol(f"nsl-kdd-{train}-{test}", f"{training} to {testing}", "nsl-kdd", (training,), (testing,))
+        _nsl_kdd(f"nsl-kdd-{train}-{test}", f"{training} to {testing}", training=(training,), testing=(testing,))
         for train, training in _KDD_TRAINING.items()
         for test, testing in _KDD_TESTING.items()
     ),
-    Protocol("kyoto-jan-feb", "Kyoto, January to February 2015", "kyoto", ("201501*",), ("201502*",)),
+    _kyoto("kyoto-jan-feb", "Kyoto, January to February 2015", training=("201501*",), testing=("201502*",)),
     *(
-        Protocol(f"mawilab-{flow}", f"MAWILab, Flow 001 to {flow}", "mawilab", ("*flow?001*",), (f"*flow?{flow}*",))
+        _mawilab(f"mawilab-{flow}", f"MAWILab, Flow 001 to Flow {flow}", testing=(f"*flow?{flow}*",))
         for flow in ("002", "003", "004")
     ),
 )

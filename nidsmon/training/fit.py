@@ -73,8 +73,10 @@ def _encoding(rows: pa.Table, normal: pa.Table, schema: Schema, survey: Survey |
     encoding = fit_encoding(rows, schema, survey)
     if len(normal) < len(rows):
         encoding = replace(encoding, usual=fit_encoding(normal, schema).usual)
-    if recipe.log_scaling:
-        return encoding
+    return encoding if recipe.log_scaling else linear(encoding)
+
+
+def linear(encoding: Encoding) -> Encoding:
     return replace(encoding, scaling={name: replace(scale, log=False) for name, scale in encoding.scaling.items()})
 
 
@@ -106,11 +108,11 @@ def calibrate(
         else:
             least = recipe.least_error / model.scorer.encoder.width / math.sqrt(factor)
             quantile = 1 - factor * recipe.false_alarm_rate
-            threshold = max(_threshold(scores if losses is None else losses, quantile), least)
+            threshold = max(threshold_at(scores if losses is None else losses, quantile), least)
         model.levels[name] = Level(threshold, round(max(int((scores > threshold).sum()), 1) / len(scores), 5))
 
 
-def _threshold(scores: NDArray[np.float64], quantile: float) -> float:
+def threshold_at(scores: NDArray[np.float64], quantile: float) -> float:
     """Halfway from the score at the quantile to the next higher one, so that no tie decides a verdict."""
     at = np.quantile(scores, quantile, method="inverted_cdf")
     higher = scores[scores > at]

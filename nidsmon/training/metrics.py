@@ -55,9 +55,13 @@ class Tally:
             self._merge()
 
     def figures(self) -> Figures:
+        return measure(*self.groups())
+
+    def groups(self) -> tuple[Flags, NDArray[np.float64], Flags, NDArray[np.int64]]:
+        """Class, score, verdict and count, by rising score."""
         self._merge()
-        ranks = (self._keys >> _FLAG_BITS).astype(np.float64)
-        return measure(self._keys & _ATTACK > 0, ranks, self._keys & _FLAGGED > 0, self._counts)
+        scores = (self._keys >> _FLAG_BITS).astype(np.int32).view(np.float32).astype(np.float64)
+        return self._keys & _ATTACK > 0, scores, self._keys & _FLAGGED > 0, self._counts
 
     def _merge(self) -> None:
         keys = np.concatenate([self._keys, *self._waiting])
