@@ -30,7 +30,7 @@ Row = Any  # One element of a record array, passed by reference.
 COMPILING = "Compiling the packet engine. This happens once, and takes about half a minute."
 NONE = -1  # No slot, no index.
 
-_KERNEL_PACKAGES = ("compiled", "capture", "flows", "schemas", "labels", "alerts", "review", "features")
+_KERNEL_PACKAGES = ("compiled", "capture", "flows", "schemas", "labels", "layers", "alerts", "review", "features")
 _OPTIONS = {
     "nogil": True,
     "_nrt": False,

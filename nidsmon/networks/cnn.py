@@ -1,6 +1,6 @@
 """The CNN study's three classifiers (Kwon et al., 2018), which read a row as a 1-D signal.
 
-As in `cnvae`, a row runs as an image one pixel high, laid out channels-last, which is faster on the CPU.
+A row runs as an image one pixel high, laid out channels-last, which is faster on the CPU.
 """
 
 from collections.abc import Sequence

@@ -11,6 +11,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor, nn
 
+from nidsmon.layers.dense import linear
 from nidsmon.networks.base import Network
 from nidsmon.scoring.encoding import Encoder, Encoding
 
@@ -101,7 +102,7 @@ class WhitenedResiduals(Scorer):
 
     def _errors(self, numbers: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
         inputs, outside = self.encoder(numbers, codes)
-        whitened = (inputs - self.network(inputs) - self.residual_mean) @ self.whitening
+        whitened = linear(inputs - self.network(inputs) - self.residual_mean, self.whitening)
         return whitened.square() / self.encoder.width, outside.square() * (self.excess_weight / self.encoder.width)
 
 

@@ -1,0 +1,64 @@
+"""A linear layer for narrow matrices, on which it is several times as fast as the BLAS that torch ships."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from nidsmon.compiled import Array, kernel
+from nidsmon.layers import lanes
+from nidsmon.layers.lanes import LANES, as_array
+
+_TILE = 9 if lanes.HAS_WIDE_REGISTERS else 6  # Outputs whose sums stay in registers together.
+
+
+class Linear(nn.Linear):
+    def forward(self, rows: Tensor) -> Tensor:
+        return linear(rows, self.weight, self.bias)
+
+
+def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """As `torch.nn.functional.linear`."""
+    if not lanes.suits_kernels(rows, weight) or rows.shape[1:] != weight.shape[1:]:
+        return functional.linear(rows, weight, bias)
+    return lanes.from_lanes(_Product.apply(lanes.to_lanes(rows), weight, bias), rows.shape[0])
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(saved: Any, columns: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        saved.save_for_backward(columns, weight)
+        return _product(columns, weight, bias)
+
+    @staticmethod
+    def backward(saved: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        columns, weight = saved.saved_tensors
+        for_columns, for_weight, for_bias = saved.needs_input_grad
+        return (
+            _product(gradient, weight.T, None) if for_columns else None,
+            gradient @ columns.T if for_weight else None,
+            gradient.sum(1) if for_bias else None,
+        )
+
+
+def _product(columns: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    result = columns.new_empty(weight.shape[0], columns.shape[1])
+    bias = weight.new_zeros(weight.shape[0]) if bias is None else bias.expand(weight.shape[0])
+    _multiply(as_array(columns), as_array(weight), as_array(bias), result.numpy())
+    return result
+
+
+@kernel
+def _multiply(columns: Array, weight: Array, bias: Array, result: Array) -> None:
+    sums, last = lanes.registers(_TILE), len(weight) - 1
+    for first in range(0, columns.shape[1], LANES):
+        for tile in range(0, len(weight), _TILE):
+            for place in range(_TILE):  # A tile that overhangs repeats the last output.
+                sums[place] = lanes.filled(bias[min(tile + place, last)])
+            for feature in range(len(columns)):
+                values = lanes.load(columns, feature, first)
+                for place in range(_TILE):
+                    sums[place] = lanes.plus_product(sums[place], values, weight[min(tile + place, last), feature])
+            for place in range(_TILE):
+                lanes.store(result, min(tile + place, last), first, sums[place])
