@@ -11,24 +11,24 @@ import pyarrow as pa
 from nidsmon.api import Paths, as_path, as_paths
 from nidsmon.datasets import Use, table_path
 from nidsmon.errors import InputError
+from nidsmon.networks import is_supervised
 from nidsmon.outputs.tables import check_table_output, table_writer
 from nidsmon.schemas import MODEL_SCHEMAS, check_schema
 from nidsmon.schemas.columns import Schema, load_schema
 from nidsmon.schemas.recognition import columns_to_learn, recognise
 from nidsmon.schemas.tables import read_chunks
 from nidsmon.schemas.text_layout import column_names
-from nidsmon.scoring.encoding import Survey
 from nidsmon.scoring.engine import choose_device
 from nidsmon.scoring.folder import bundled_models, check_destination, load_model, save_model
 from nidsmon.scoring.model import Model
 from nidsmon.storage import StrPath, check_outputs
 from nidsmon.training.descent import Progress
-from nidsmon.training.fit import MIN_ROWS, check_settings, describe_source, fit
+from nidsmon.training.families import FamilyTally, KindSamples, fit_families
+from nidsmon.training.fit import MIN_ROWS, check_settings, fit
+from nidsmon.training.gathering import gather_rows
 from nidsmon.training.recipes import recipe_for
 from nidsmon.training.rows import stream_rows
 from nidsmon.training.sample import MAX_ROWS, RowSample
-
-_ADDED_COLUMNS = ("score", "anomalous")
 
 log = logging.getLogger(__name__)
 
@@ -46,13 +46,17 @@ def train(
     progress: Progress | None = None,
     wire: bool = False,
     max_rows: int | None = None,
+    activation: str | None = None,
+    pooling: str | None = None,
+    families: bool = False,
 ) -> Model:
-    """Train on the tables' normal rows, and save the model in the folder `output` if one is given.
+    """Train on the tables, and save the model in the folder `output` if one is given.
 
-    `wire` leaves out the columns that packets cannot supply or that only describe a test bed.
+    An autoencoder learns from the normal rows, and a classifier from all. `wire` leaves out the columns that packets
+    cannot supply or that only describe a test bed. `families` adds a stage that names the family of a flagged row.
     """
     paths, chosen_device = _table_paths(tables, "training"), choose_device(device)
-    settings = recipe_for(arch, recipe)
+    settings = recipe_for(arch, recipe, activation=activation, pooling=pooling)
     settings = settings if epochs is None else replace(settings, epochs=epochs)
     check_settings(settings, seed)
     if max_rows is not None and max_rows < MIN_ROWS:
@@ -60,18 +64,15 @@ def train(
     if output:
         check_destination(Path(output), force)
     columns = _columns_to_learn(paths, schema_of(paths, schema), wire)
-    sample, survey, counts = RowSample(max_rows or MAX_ROWS, seed), Survey(columns), dict.fromkeys(paths, 0)
-    for path in counts:
-        for part in stream_rows(path, columns, needs_labels=False):
-            normal = part.table.filter(~part.is_attack)
-            sample.add(normal)
-            survey.add(normal)
-            counts[path] += len(normal)
-    rows = sample.table()
-    model = fit(rows, columns, arch, settings, seed, chosen_device, progress, survey)
-    model.provenance["training_data"] = [describe_source(path) | {"rows": count} for path, count in counts.items()]
-    if len(rows) < sum(counts.values()):
-        model.provenance["recipe"]["sampled_rows"] = len(rows)
+    kinds = KindSamples(columns.name, seed) if families else None
+    rows = gather_rows(paths, columns, RowSample(max_rows or MAX_ROWS, seed), is_supervised(arch), kinds)
+    attacks = kinds.tables() if kinds else None
+    model = fit(rows.table, columns, arch, settings, seed, chosen_device, progress, rows.survey, rows.is_attack)
+    if attacks:
+        model.families = fit_families(model, attacks, rows.table.filter(~rows.is_attack), seed)
+    model.provenance["training_data"] = rows.sources
+    if len(rows.table) < sum(source["rows"] for source in rows.sources):
+        model.provenance["recipe"]["sampled_rows"] = len(rows.table)
     if output:
         save_model(model, Path(output))
     return model
@@ -103,20 +104,19 @@ def score(
     sensitivity: str = "normal",
     force: bool = False,
 ) -> dict[str, int]:
-    """Write the tables' rows plus `score` and `anomalous`, and count them. For a DataFrame, use `Model.score`."""
+    """Write the tables' rows plus `Model.results`, and count them. For a DataFrame, use `Model.score`."""
     paths, output = _table_paths(tables, "testing"), Path(output)
     check_outputs([output], paths)
     check_table_output(output, force)
     model = load_model(model, device, sensitivity)
     rows = anomalous = 0
     with table_writer(output, foreign_text=True) as write:
-        for table, chunk in _alike_chunks(paths, model.schema):
-            scores = model.scores(table)
-            verdicts = model.is_anomalous(scores)
-            for name, values in zip(_ADDED_COLUMNS, (scores, verdicts), strict=True):
-                chunk = chunk.append_column(name, pa.array(values))
+        for table, chunk in _alike_chunks(paths, model):
+            results = model.results(table)
+            for name, values in results.items():
+                chunk = chunk.append_column(name, pa.array(values, pa.string() if values.dtype == object else None))
             write(chunk)
-            rows, anomalous = rows + len(chunk), anomalous + int(np.sum(verdicts))
+            rows, anomalous = rows + len(chunk), anomalous + int(np.sum(results["anomalous"]))
     return {"rows": rows, "anomalous": anomalous}
 
 
@@ -142,11 +142,14 @@ def evaluate(
         from nidsmon.comparison.evaluation import report_on
 
         return report_on(model, paths, Path(report))
+    named = FamilyTally(model.families, model.schema.name) if model.families else None
     for path in paths:
         for part in stream_rows(path, model.schema, needs_labels=True):
             scores = model.scores(part.table)
             tally.add(part.is_attack, scores, model.is_anomalous(scores))
-    figures = tally.figures()
+            if named:
+                named.add(part.kinds, model.families_of(part.table, model.is_anomalous(scores)))
+    figures = tally.figures() | (named.figures() if named else {})
     if not figures["rows"]:
         raise InputError("no row is complete, so there is nothing to measure")
     return figures
@@ -168,12 +171,12 @@ def _table_paths(tables: Paths, use: Use) -> list[Path]:
     return [table_path(path, use) for path in paths]
 
 
-def _alike_chunks(paths: list[Path], schema: Schema) -> Iterator[tuple[pa.Table, pa.Table]]:
+def _alike_chunks(paths: list[Path], model: Model) -> Iterator[tuple[pa.Table, pa.Table]]:
     """For the model, and with the first file's own columns and types, less the results of any earlier scoring."""
-    layout = None
+    layout, schema = None, model.schema
     for path in paths:
         for chunk in read_chunks(path, schema):
-            own = chunk.own.drop_columns([name for name in _ADDED_COLUMNS if name in chunk.own.column_names])
+            own = chunk.own.drop_columns(model.earlier_results(chunk.own.column_names))
             layout = layout or own.schema
             names, wanted = column_names(own.column_names, schema), column_names(layout.names, schema)
             if set(names) != set(wanted):

@@ -1,8 +1,8 @@
 """What the trainer and the scorers ask of a network."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,7 @@ class Network(nn.Module, ABC):
 
     # Its constructor's keywords. None may count layers: a stranger's settings must be quick to build without weights.
     settings: dict[str, Any]
+    choices: ClassVar[Mapping[str, Collection[str]]] = {}  # The settings that are options of `train`.
 
     @classmethod
     def for_columns(cls, widths: Sequence[int], **settings: Any) -> Self:

@@ -13,8 +13,8 @@ from torch.nn import functional
 
 from nidsmon.networks.base import Classifier
 
-ACTIVATIONS = {"relu": torch.relu_, "tanh": torch.tanh_}
-POOLINGS = {"max": functional.max_pool2d, "average": functional.avg_pool2d}
+_ACTIVATIONS = {"relu": torch.relu_, "tanh": torch.tanh_}
+_POOLINGS = {"max": functional.max_pool2d, "average": functional.avg_pool2d}
 _DROPOUT = 0.5
 
 
@@ -23,13 +23,14 @@ class Convolutional(Classifier):
 
     filters: ClassVar[Sequence[tuple[int, bool]]]  # For each convolution, its maps and whether they are pooled.
     neurons: ClassVar[Sequence[int]]
+    choices: ClassVar = {"activation": _ACTIVATIONS, "pooling": _POOLINGS}
 
     def __init__(self, height: int, width: int, activation: str, pooling: str) -> None:
         super().__init__()
-        if activation not in ACTIVATIONS or pooling not in POOLINGS:
+        if activation not in _ACTIVATIONS or pooling not in _POOLINGS:
             raise ValueError(f"unknown activation {activation!r} or pooling {pooling!r}")
         self.settings = {"activation": activation, "pooling": pooling}
-        self._activate, self._pool = ACTIVATIONS[activation], POOLINGS[pooling]
+        self._activate, self._pool = _ACTIVATIONS[activation], _POOLINGS[pooling]
         maps, self._windows = [1], []
         kernel = (3 if height > 1 else 1, 3)
         for count, is_pooled in self.filters:

@@ -19,6 +19,7 @@ from nidsmon.schemas import MODEL_SCHEMAS, check_schema
 from nidsmon.schemas.columns import load_schema
 from nidsmon.scoring.encoding import Encoding, Scaling
 from nidsmon.scoring.engine import choose_device
+from nidsmon.scoring.families import FamilyNamer
 from nidsmon.scoring.model import SENSITIVITIES, Level, Model
 from nidsmon.scoring.scorer import SCORERS, AttackProbability
 from nidsmon.settings import chosen_model
@@ -28,6 +29,7 @@ FORMAT_VERSION = 1
 GENERIC_MODEL = "generic"
 MAX_FILE_BYTES = 256 << 20
 _DESCRIPTION, _WEIGHTS = "model.json", "model.safetensors"
+_FAMILIES = "families."  # The prefix of their tensors.
 _PROVENANCE = ("seed", "recipe", "training_data", "losses")
 
 
@@ -97,6 +99,8 @@ def _read(folder: Path) -> Model:
     _require(hashlib.sha256(stored).hexdigest() == description["weights_sha256"], f"{_WEIGHTS} fails its checksum")
     weights = safetensors.torch.load(stored)
     _require(all(tensor.isfinite().all() for tensor in weights.values()), "a weight is not finite")
+    examples = {name.removeprefix(_FAMILIES): weights.pop(name) for name in [*weights] if name.startswith(_FAMILIES)}
+    families = FamilyNamer.stored(description["families"], examples, encoding) if "families" in description else None
     settings, kind = dict(description["architecture"]), description["score"]
     architecture = settings.pop("name")
     _require(architecture in ARCHITECTURES, f"unknown architecture {architecture!r}")
@@ -109,7 +113,9 @@ def _read(folder: Path) -> Model:
     _require(shapes == {name: tensor.shape for name, tensor in weights.items()}, "the weights do not fit its network")
     scorer.load_state_dict(weights, assign=True)
     provenance = {key: description[key] for key in _PROVENANCE}
-    return Model(folder.resolve().name, schema, architecture, encoding, scorer.eval(), levels, provenance)
+    return Model(
+        folder.resolve().name, schema, architecture, encoding, scorer.eval(), levels, provenance, families=families
+    )
 
 
 def _read_file(path: Path) -> bytes:
@@ -135,7 +141,10 @@ def check_destination(folder: Path, force: bool) -> None:
 
 def save_model(model: Model, folder: Path) -> None:
     """Both files are written in full before either takes its place. Other files in the folder stay."""
-    weights = safetensors.torch.save({name: tensor.cpu() for name, tensor in model.scorer.state_dict().items()})
+    tensors = {name: tensor.cpu() for name, tensor in model.scorer.state_dict().items()}
+    if model.families:
+        tensors |= {_FAMILIES + name: tensor for name, tensor in model.families.tensors().items()}
+    weights = safetensors.torch.save(tensors)
     description = {
         "format_version": FORMAT_VERSION,
         "schema": model.schema.name,
@@ -144,6 +153,7 @@ def save_model(model: Model, folder: Path) -> None:
         **asdict(model.levels["normal"]),
         "other_sensitivities": {name: asdict(level) for name, level in model.levels.items() if name != "normal"},
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
+        **({"families": model.families.description()} if model.families else {}),
         **model.provenance,
         **asdict(model.encoding),
     }

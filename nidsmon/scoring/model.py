@@ -1,6 +1,8 @@
 """A trained model on its device."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,10 +10,13 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
+from nidsmon.errors import InputError
+from nidsmon.networks.base import Classifier
 from nidsmon.schemas.columns import Column, Schema
 from nidsmon.schemas.tables import conform
 from nidsmon.scoring.encoding import Encoding
 from nidsmon.scoring.engine import run_in_blocks
+from nidsmon.scoring.families import FamilyNamer
 from nidsmon.scoring.scorer import Scorer
 
 if TYPE_CHECKING:
@@ -53,6 +58,7 @@ class Model:
     levels: dict[str, Level]  # By sensitivity.
     provenance: dict[str, Any] = field(default_factory=dict)  # What it was trained on, and how.
     sensitivity: str = "normal"
+    families: FamilyNamer | None = None
 
     def __repr__(self) -> str:
         return f"<Model {self.name}: {self.architecture} for {self.schema.name}, on {self.device}>"
@@ -66,13 +72,37 @@ class Model:
         return self.levels[self.sensitivity].false_alarm_rate
 
     @property
+    def is_classifier(self) -> bool:
+        return isinstance(self.scorer.network, Classifier)
+
+    @property
     def device(self) -> torch.device:
         return self.scorer.device
 
     def score(self, rows: "pd.DataFrame") -> "pd.DataFrame":
-        """`rows` plus `score` and `anomalous`."""
-        scores = self.scores(self._conformed(rows))
-        return rows.assign(score=scores, anomalous=self.is_anomalous(scores))
+        """`rows` plus `results`."""
+        results = self.results(self._conformed(rows))
+        return rows.drop(columns=self.earlier_results(list(rows.columns))).assign(**results)
+
+    def results(self, table: pa.Table) -> dict[str, NDArray[Any]]:
+        """`score`, `anomalous`, and `family` if the model names families."""
+        scores = self.scores(table)
+        results = {"score": scores, "anomalous": (is_flagged := self.is_anomalous(scores))}
+        return results | ({"family": self.families_of(table, is_flagged)} if self.families else {})
+
+    def families_of(self, table: pa.Table, is_flagged: NDArray[np.bool_]) -> NDArray[np.object_]:
+        """None for a row that is not flagged."""
+        named = np.full(len(table), None, object)
+        if self.families and is_flagged.any():
+            named[is_flagged] = self.families.name(self.encoding, table.filter(is_flagged))
+        return named
+
+    def earlier_results(self, columns: Sequence[str]) -> list[str]:
+        """The columns that a scoring left. A `family` that does not follow `anomalous` is the table's own."""
+        has_named = ("anomalous", "family") in pairwise(columns)
+        if self.families and "family" in columns and not has_named:
+            raise InputError("the table has a column family of its own, and this model adds one; rename it")
+        return [name for name in ("score", "anomalous", *["family"] * has_named) if name in columns]
 
     def explain(self, rows: "pd.DataFrame") -> list[list[Reason]]:
         """For each row, the columns that drove its score, strongest first."""

@@ -17,7 +17,7 @@ from nidsmon.networks import ARCHITECTURES, is_supervised
 from nidsmon.schemas.columns import Schema
 from nidsmon.scoring.encoding import Encoding, Survey, fit_encoding
 from nidsmon.scoring.model import SENSITIVITIES, Level, Model
-from nidsmon.scoring.scorer import SCORERS, AttackProbability, ThesisLoss
+from nidsmon.scoring.scorer import SCORERS, ThesisLoss
 from nidsmon.training.descent import Progress, descend
 from nidsmon.training.recipes import Recipe
 
@@ -103,7 +103,7 @@ def calibrate(
     The thesis takes the percentile of training `losses` instead; the rates are still those of the scores.
     """
     for name, factor in SENSITIVITIES.items():
-        if isinstance(model.scorer, AttackProbability):
+        if model.is_classifier:
             threshold = _PROBABILITIES[name]
         else:
             least = recipe.least_error / model.scorer.encoder.width / math.sqrt(factor)

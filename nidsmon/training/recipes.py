@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from nidsmon.errors import InputError
-from nidsmon.networks import is_supervised
+from nidsmon.networks import ARCHITECTURES, is_supervised
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,17 @@ _OWN = {
 }
 
 
-def recipe_for(architecture: str, name: str = "tuned") -> Recipe:
+def recipe_for(architecture: str, name: str = "tuned", **options: str | None) -> Recipe:
+    """`options` are the user's choices of a CNN's layers. None leaves one to the recipe."""
     usual = {recipe.name: recipe for recipe in _USUAL[is_supervised(architecture)]}
     if name not in usual:
         raise InputError(f"the recipe must be {' or '.join(usual)}, not {name!r}")
-    return _OWN.get((architecture, name), usual[name])
+    recipe, choices = _OWN.get((architecture, name), usual[name]), ARCHITECTURES[architecture].choices
+    chosen = {option: value for option, value in options.items() if value is not None}
+    for option, value in chosen.items():
+        if option not in choices:
+            others = ", ".join(other for other, network in ARCHITECTURES.items() if option in network.choices)
+            raise InputError(f"--{option} is for {others}, not {architecture}")
+        if value not in choices[option]:
+            raise InputError(f"the {option} must be {' or '.join(choices[option])}, not {value!r}")
+    return replace(recipe, network=recipe.network | chosen)

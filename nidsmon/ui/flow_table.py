@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -127,7 +128,7 @@ class FlowTable(Table):
 
 
 class RecordTable(ListTable):
-    COLUMNS = (
+    COLUMNS: ClassVar[Sequence[Column]] = (
         Column("column", 28, lambda part: part.column.name, needs=130),
         Column("meaning", 90, lambda part: part.column.meaning, stretches=True),
         Column("observed", 10, lambda part: part.observed, is_number=True),
@@ -141,10 +142,20 @@ class RecordTable(ListTable):
         self.border_subtitle = Text(f"{self.selected.column.name}: {self.selected.column.meaning}")
 
 
+class ClassifiedRecordTable(RecordTable):
+    """A classifier reconstructs nothing."""
+
+    COLUMNS = tuple(
+        replace(column, heading={"reconstructed": "usually", "error": "share"}.get(column.heading, column.heading))
+        for column in RecordTable.COLUMNS
+    )
+
+
 class RecordScreen(Detail):
     def __init__(self, session: Session, flow: dict[str, Any], row: Array) -> None:
         super().__init__()
         self._flow, self._parts = flow, break_down(session.model, session.extractor.table(row))
+        self._table_type = ClassifiedRecordTable if session.model.is_classifier else RecordTable
 
     def compose(self) -> ComposeResult:
         flow = self._flow
@@ -160,7 +171,7 @@ class RecordScreen(Detail):
             ),
             classes="summary",
         )
-        yield RecordTable("Its strongest record")
+        yield self._table_type("Its strongest record")
         yield footer()
 
     def on_mount(self) -> None:

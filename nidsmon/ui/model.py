@@ -44,6 +44,7 @@ def _facts(model: Model, factor: float) -> list[tuple[str, str]]:
     return [
         ("Model", f"{model.name}, on {model.device.type}"),
         ("Network", f"{model.architecture}, {weights:,} weights"),
+        ("Score", model.scorer.meaning),
         ("Reads", f"{len(model.encoding.columns)} columns of {model.schema.name} records"),
         ("Threshold", f"{model.threshold:.4g}, {changed}the stored one for {model.sensitivity} sensitivity"),
         ("Flags", f"{rates}, of ordinary traffic at the stored thresholds"),

@@ -75,12 +75,14 @@ class OverviewTab(Vertical):
 
     def compose(self) -> ComposeResult:
         session = self._session
+        is_classifier = session.model.is_classifier
+        score = "Attack probability" if is_classifier else "Reconstruction error"
         yield Counters(session)
         with Horizontal(id="charts"):
             with Vertical(id="over-time"):
-                yield ScoreChart(session, "Reconstruction error, in thresholds; ▼ alert", lambda: session.errors, True)
+                yield ScoreChart(session, f"{score}, in thresholds; ▼ alert", lambda: session.errors, True)
                 yield TrafficChart(session, "Traffic, bit/s")
             with Vertical(id="beside"):
-                yield Histogram(session, "Flows by error")
+                yield Histogram(session, "Flows by score" if is_classifier else "Flows by error")
                 yield HostTable(session, "Most anomalous hosts")
         yield AlertTable(session, "Alerts to look at", lambda dossier: dossier.needs_attention)

@@ -214,3 +214,13 @@ async def test_a_model_of_any_table_shows_every_flow_and_its_record(dashboard, t
         await user.see("reconstructed")
         await user.press("escape", "5", "L")
         await user.see("Learning needs a model of the behavior")
+
+
+async def test_a_classifier_is_not_said_to_reconstruct(dashboard, table, tmp_path):
+    model = nidsmon.train(table, "nsl-kdd", arch="fcn", device="cpu")
+    async with dashboard(write_capture(tmp_path / "a.pcap", scenes.port_scan(ports=50)), model=model) as user:
+        await user.see("Attack probability")
+        await user.press("2")
+        await user.see("1 of 50")
+        await user.press("enter")
+        await user.see("usually", "share", without="reconstructed")
