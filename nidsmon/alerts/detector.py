@@ -28,10 +28,10 @@ class Findings:
 
 
 class Detector:
-    def __init__(self, model: Model, extractor: Extractor, rule: Rule | None = None) -> None:
+    def __init__(self, model: Model, extractor: Extractor) -> None:
         self.model = model
         self.verdicts = Verdicts(model.threshold, model.false_alarm_rate)
-        self.incidents = Incidents(extractor.row_type, rule or Rule())
+        self.incidents = Incidents(extractor.row_type, Rule(model.scorer.weightless))
         self.alert_count = self.muted_count = 0
         self._extractor = extractor
         self._open: dict[int, Alert] = {}  # By the incident's slot.
@@ -74,6 +74,7 @@ class Detector:
         """Another threshold, or another model of the same schema, from the next batch on."""
         rescale = 1 if model.scorer is self.model.scorer else model.threshold / self.model.threshold
         self.verdicts.retune(model.threshold, model.false_alarm_rate, rescale)
+        self.incidents.weigh_from(model.scorer.weightless)
         self.model = model
 
     def _describe(self, incidents: list[Incident], records: Records) -> list[Alert]:

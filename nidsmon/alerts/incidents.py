@@ -68,7 +68,7 @@ class Rule:
     A flow weighs 1 for each doubling of its score beyond `weightless`, and at `extreme` it suffices alone.
     """
 
-    weightless: float = 2
+    weightless: float
     extreme: float = 16
     source_level: float = 8
     source_half_life: float = 600 * SECOND
@@ -110,6 +110,9 @@ class Incidents:
         candidates, incidents = (new_ledger(size, row_type.itemsize) for size in (MAX_CANDIDATES, MAX_INCIDENTS))
         members = np.zeros((MAX_FLOWS, 2), MEMBER)
         self._book = _Book(candidates, incidents, empty_heads(1), members, new_hosts(_MAX_SEEN), state)
+
+    def weigh_from(self, weightless: float) -> None:
+        self._book.state["weightless"] = weightless
 
     def gather(
         self, flows: Array, rows: Array, ratios: Array, serials: Array, clock: int

@@ -23,6 +23,8 @@ class Scorer(nn.Module, ABC):
 
     kind: ClassVar[str]
     meaning: ClassVar[str]
+    # The multiple of the threshold from which a flow counts towards an incident. A narrow score never gets to 2.
+    weightless: ClassVar[float] = 2
 
     def __init__(self, encoding: Encoding, network: Network) -> None:
         super().__init__()
@@ -108,6 +110,7 @@ class WhitenedResiduals(Scorer):
 
 class ThesisLoss(Scorer):
     kind, meaning = "loss", "the squared reconstruction error plus any KL divergence"
+    weightless = 1
 
     def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
         inputs, outside = self.encoder(numbers, codes)
@@ -122,6 +125,7 @@ class ThesisLoss(Scorer):
 
 class AttackProbability(Scorer):
     kind, meaning = "probability", "the probability of an attack"
+    weightless = 1
 
     usual: Tensor
     column_of_input: Tensor

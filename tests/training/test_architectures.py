@@ -22,7 +22,7 @@ from nidsmon.training.recipes import recipe_for
 from nidsmon.training.rows import read_rows
 from tests.factories import write_capture
 from tests.scenes import port_scan
-from tests.tables import made_up_rows, write_table
+from tests.tables import FORMS, made_up_rows, write_table
 
 
 @pytest.fixture(scope="module")
@@ -65,10 +65,13 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-@pytest.mark.parametrize("arch", filter(is_supervised, ARCHITECTURES))
+@pytest.mark.parametrize("arch", [*filter(is_supervised, ARCHITECTURES)])
 def test_a_classifier_learns_its_labels(narrow, arch):
     schema = load_schema("mawilab")
-    rows, recipe = read_rows([narrow], schema, True), replace(recipe_for(arch), epochs=12, batch_size=52)
+    rows, recipe = (
+        read_rows([narrow], schema, True),
+        replace(recipe_for(arch), epochs=12, batch_size=52, learning_rate=0.02),
+    )
     model = fit(rows.table, schema, arch, recipe, 0, torch.device("cpu"), is_attack=rows.is_attack)
     assert np.array_equal(model.is_anomalous(model.scores(rows.table)), rows.is_attack)
 
@@ -108,10 +111,11 @@ def test_the_thesis_recipe_is_linear_on_122_inputs_and_scores_by_its_loss(table,
     assert np.allclose(model.scores(rows), loss, rtol=1e-4)
 
 
-def test_a_classifier_alerts_on_a_capture_with_reasons(classifier, tmp_path):
-    capture = write_capture(tmp_path / "scan.pcap", port_scan(ports=300))
-    (alert,) = nidsmon.replay(capture, model=classifier)
-    assert alert.threshold == 0.5 < alert.score <= 1
+@pytest.mark.parametrize(("arch", "recipe"), [("fcn", "tuned"), ("ae", "paper")])
+def test_a_score_that_stays_under_twice_its_threshold_still_alerts(table, tmp_path, arch, recipe):
+    model = nidsmon.train(table, "nsl-kdd", None, arch, recipe, epochs=5, device="cpu")
+    (alert,) = nidsmon.replay(write_capture(tmp_path / "scan.pcap", port_scan(ports=300)), model=model)
+    assert alert.threshold < alert.score <= 2 * alert.threshold
     assert alert.reasons[0].share > 0 and alert.reasons[0].observed != alert.reasons[0].usual
 
 
@@ -131,11 +135,11 @@ def test_train_says_what_a_classifier_learned_from(run, narrow, tmp_path):
         (["--arch", "fcn"], "nsl-kdd", "needs attacks"),
         (["--arch", "fcn", "--schema", "unsw-nb15"], "unsw raw, 46", "no label column"),
         (["--families"], "nsl-kdd", "two of the families DoS, Probe"),
-        (["--families", "--schema", "mawilab"], "nsl-kdd", "those of mawilab do not"),
+        (["--families"], "mawilab", "those of mawilab do not"),
     ],
 )
 def test_what_cannot_be_trained_gets_one_clear_line(run, tmp_path, options, form, cause):
-    rows = [row | {"label": "normal"} for row in made_up_rows("nsl-kdd" if form == "nsl-kdd" else "unsw-nb15", 160)]
+    rows = [row | {"label": "normal"} for row in made_up_rows(FORMS[form].schema, 160)]
     result = run("train", write_table(tmp_path / "rows.txt", form, rows), *options, "-o", tmp_path / "model")
     assert result.status == 2 and cause in result.err.splitlines()[-1] and not (tmp_path / "model").exists()
 
