@@ -56,14 +56,15 @@ def train(
     cannot supply or that only describe a test bed. `families` adds a stage that names the family of a flagged row.
     """
     paths, chosen_device = _table_paths(tables, "training"), choose_device(device)
-    settings = recipe_for(arch, recipe, activation=activation, pooling=pooling)
+    schema = schema_of(paths, schema)
+    settings = recipe_for(arch, recipe, schema, activation=activation, pooling=pooling)
     settings = settings if epochs is None else replace(settings, epochs=epochs)
     check_settings(settings, seed)
     if max_rows is not None and max_rows < MIN_ROWS:
         raise InputError(f"--max-rows must be at least {MIN_ROWS}")
     if output:
         check_destination(Path(output), force)
-    columns = _columns_to_learn(paths, schema_of(paths, schema), wire)
+    columns = _columns_to_learn(paths, schema, wire)
     kinds = KindSamples(columns.name, seed) if families else None
     rows = gather_rows(paths, columns, RowSample(max_rows or MAX_ROWS, seed), is_supervised(arch), kinds)
     attacks = kinds.tables() if kinds else None

@@ -51,7 +51,7 @@ class AlwaysAttack:
     is_supervised: bool = False
     is_seeded: bool = False
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self, schema: str) -> dict[str, Any]:
         return {}
 
     def fit(self, rows: Rows, schema: Schema, seed: int, progress: Progress | None) -> Detector:
@@ -68,7 +68,7 @@ class OneClass:
     is_seeded: bool = False
     is_supervised: bool = False
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self, schema: str) -> dict[str, Any]:
         return {**self.settings, "quantile": _QUANTILE}
 
     def fit(self, rows: Rows, schema: Schema, seed: int, progress: Progress | None) -> Detector:
@@ -115,7 +115,7 @@ class Classifier:
     is_seeded: bool = True
     is_supervised: bool = True
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self, schema: str) -> dict[str, Any]:
         return {**self.method().get_params(), "most_rows": self.most_rows}
 
     def fit(self, rows: Rows, schema: Schema, seed: int, progress: Progress | None) -> Detector:

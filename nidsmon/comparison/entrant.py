@@ -38,7 +38,7 @@ class Entrant(Protocol):
     def is_seeded(self) -> bool:
         """If not, one run says all."""
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self, schema: str) -> dict[str, Any]:
         """All the settings that its results depend on."""
 
     def fit(self, rows: Rows, schema: Schema, seed: int, progress: Progress | None) -> Detector: ...

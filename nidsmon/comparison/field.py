@@ -24,24 +24,30 @@ _OURS = "cnvae:tuned"
 @dataclass(frozen=True)
 class Network:
     architecture: str
-    recipe: Recipe
+    recipe_name: str
+    epochs: int | None
     device: torch.device
     is_seeded: bool = True
 
     @property
     def name(self) -> str:
-        return f"{self.architecture}:{self.recipe.name}"
+        return f"{self.architecture}:{self.recipe_name}"
 
     @property
     def is_supervised(self) -> bool:
         return is_supervised(self.architecture)
 
-    def identity(self) -> dict[str, Any]:
-        return {**asdict(self.recipe), "device": self.device.type}
+    def recipe(self, schema: str | None) -> Recipe:
+        recipe = recipe_for(self.architecture, self.recipe_name, schema)
+        return recipe if self.epochs is None else replace(recipe, epochs=self.epochs)
+
+    def identity(self, schema: str) -> dict[str, Any]:
+        return {**asdict(self.recipe(schema)), "device": self.device.type}
 
     def fit(self, rows: Rows, schema: Schema, seed: int, progress: Progress | None) -> Detector:
+        recipe = self.recipe(schema.name)
         model = fit(
-            rows.table, schema, self.architecture, self.recipe, seed, self.device, progress, is_attack=rows.is_attack
+            rows.table, schema, self.architecture, recipe, seed, self.device, progress, is_attack=rows.is_attack
         )
         learnt = len(rows.table) if self.is_supervised else int((~rows.is_attack).sum())
         return Detector(model.scores, model.threshold, learnt, model.provenance["losses"])
@@ -55,10 +61,9 @@ def choose_entrants(patterns: Sequence[str], epochs: int | None, device: torch.d
     entrants: list[Entrant] = [AlwaysAttack(), *BASELINES]
     for name in ("paper", "tuned"):
         for architecture in sorted(ARCHITECTURES, key=lambda architecture: architecture == "cnvae"):
-            recipe = recipe_for(architecture, name)
-            recipe = recipe if epochs is None else replace(recipe, epochs=epochs)
-            check_settings(recipe, 0)
-            entrants.append(Network(architecture, recipe, device))
+            network = Network(architecture, name, epochs, device)
+            check_settings(network.recipe(None), 0)
+            entrants.append(network)
     names = [entrant.name for entrant in entrants]
     usual = {name: name.partition(":")[0] for name in names if name == _OURS or not name.endswith(":tuned")}
     chosen = {ALWAYS_ATTACK}

@@ -124,7 +124,10 @@ class Contest:
         return {"protocol": protocol.name, "name": "t-sne", "rows": protocol.identity(self.catalogue)}
 
     def _key(self, protocol: Protocol, entrant: Entrant, seed: int) -> Key:
-        return self._map_key(protocol) | {"name": f"{entrant.name}-{seed}", "settings": entrant.identity()}
+        return self._map_key(protocol) | {
+            "name": f"{entrant.name}-{seed}",
+            "settings": entrant.identity(protocol.schema),
+        }
 
 
 def _show(progress: Progress | None, name: str, done: int, trainings: int, step: int, steps: int, _: float) -> None:

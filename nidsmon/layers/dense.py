@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nidsmon.compiled import Array, kernel
+from nidsmon.compiled import Array, inline, kernel
 from nidsmon.layers import lanes
 from nidsmon.layers.lanes import LANES, as_array
 
@@ -23,6 +23,21 @@ def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if not lanes.suits_kernels(rows, weight) or rows.shape[1:] != weight.shape[1:]:
         return functional.linear(rows, weight, bias)
     return lanes.from_lanes(_Product.apply(lanes.to_lanes(rows), weight, bias), rows.shape[0])
+
+
+def squared_norms(rows: Tensor, weights: Tensor, biases: Tensor) -> Tensor:
+    """For each row and each of a stack of linear layers, the sum of its squared outputs. It has no gradient."""
+    if (
+        not lanes.suits_kernels(rows, weights)
+        or rows.shape[1:] != weights.shape[2:]
+        or weights.shape[:2] != biases.shape
+    ):
+        outputs = functional.linear(rows, weights.flatten(0, 1), biases.flatten())
+        return outputs.unflatten(1, biases.shape).square().sum(2)
+    columns = lanes.to_lanes(rows)
+    result = columns.new_empty(len(weights), columns.shape[1])
+    _sum_squares(as_array(columns), as_array(weights.flatten(0, 1)), as_array(biases.flatten()), result.numpy())
+    return lanes.from_lanes(result, rows.shape[0])
 
 
 class _Product(torch.autograd.Function):
@@ -49,16 +64,37 @@ def _product(columns: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return result
 
 
+@inline
+def _compute_tile(sums: Any, columns: Array, first: int, weight: Array, bias: Array, tile: int, last: int) -> None:
+    """A tile that overhangs repeats the last output."""
+    for place in range(_TILE):
+        sums[place] = lanes.filled(bias[min(tile + place, last)])
+    for feature in range(len(columns)):
+        values = lanes.load(columns, feature, first)
+        for place in range(_TILE):
+            sums[place] = lanes.plus_product(sums[place], values, weight[min(tile + place, last), feature])
+
+
 @kernel
 def _multiply(columns: Array, weight: Array, bias: Array, result: Array) -> None:
     sums, last = lanes.registers(_TILE), len(weight) - 1
     for first in range(0, columns.shape[1], LANES):
         for tile in range(0, len(weight), _TILE):
-            for place in range(_TILE):  # A tile that overhangs repeats the last output.
-                sums[place] = lanes.filled(bias[min(tile + place, last)])
-            for feature in range(len(columns)):
-                values = lanes.load(columns, feature, first)
-                for place in range(_TILE):
-                    sums[place] = lanes.plus_product(sums[place], values, weight[min(tile + place, last), feature])
+            _compute_tile(sums, columns, first, weight, bias, tile, last)
             for place in range(_TILE):
                 lanes.store(result, min(tile + place, last), first, sums[place])
+
+
+@kernel
+def _sum_squares(columns: Array, weight: Array, bias: Array, result: Array) -> None:
+    sums, outputs = lanes.registers(_TILE), len(weight) // len(result)
+    for layer in range(len(result)):
+        last = (layer + 1) * outputs - 1
+        for first in range(0, columns.shape[1], LANES):
+            total = lanes.filled(0)
+            for tile in range(layer * outputs, last + 1, _TILE):
+                _compute_tile(sums, columns, first, weight, bias, tile, last)
+                for place in range(_TILE):
+                    if tile + place <= last:
+                        total = lanes.plus_product(total, sums[place], sums[place])
+            lanes.store(result, layer, first, total)

@@ -25,6 +25,13 @@ class Network(nn.Module, ABC):
     def loss(self, rows: Tensor, targets: Tensor, kl_weight: float) -> Tensor:
         """For each row. `targets` are the rows to reconstruct, or for a classifier 1 for an attack and else 0."""
 
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.latent_and_reconstruction(rows)[1]
+
+    def latent_and_reconstruction(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """An autoencoder's. The latent vector is the mean: nothing is sampled, so scoring is deterministic."""
+        raise NotImplementedError
+
     def divergence(self, rows: Tensor) -> Tensor:
         """For each row, of its latent distribution from the prior."""
         return rows.new_zeros(len(rows))

@@ -20,10 +20,9 @@ class Cnvae(Network):
         self.transposed_convolution = UnpoolConvolve(inputs, maps, kernel, pool)
         self.output = Linear(inputs, inputs)
 
-    def forward(self, rows: Tensor) -> Tensor:
-        """The reconstruction from the latent mean. Nothing is sampled, so scoring is deterministic."""
+    def latent_and_reconstruction(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         features, winners = self.convolution(rows)
-        return self._decode(self.mean(features), winners)
+        return (latent := self.mean(features)), self._decode(latent, winners)
 
     def loss(self, rows: Tensor, targets: Tensor, kl_weight: float) -> Tensor:
         features, winners = self.convolution(rows)

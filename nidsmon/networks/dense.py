@@ -21,8 +21,8 @@ class Ae(Network):
         self.encoder = _layers(inputs, hidden, hidden // 2, latent, activation=nn.Sigmoid).append(nn.Sigmoid())
         self.decoder = _decoder(latent, hidden, inputs, nn.Sigmoid, softmax)
 
-    def forward(self, rows: Tensor) -> Tensor:
-        return self.decoder(self.encoder(rows))
+    def latent_and_reconstruction(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        return (latent := self.encoder(rows)), self.decoder(latent)
 
     def loss(self, rows: Tensor, targets: Tensor, kl_weight: float) -> Tensor:
         return (self(rows) - targets).square().sum(1)
@@ -39,8 +39,8 @@ class Vae(Network):
         mean, log_variance = self.encoder(rows).chunk(2, 1)
         return mean, log_variance
 
-    def forward(self, rows: Tensor) -> Tensor:
-        return self.decoder(self.posterior(rows)[0])
+    def latent_and_reconstruction(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        return (latent := self.posterior(rows)[0]), self.decoder(latent)
 
     def loss(self, rows: Tensor, targets: Tensor, kl_weight: float) -> Tensor:
         return self.loss_and_latent(rows, targets, kl_weight)[0]

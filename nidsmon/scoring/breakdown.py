@@ -36,7 +36,7 @@ def break_down(model: Model, record: pa.Table) -> list[Part]:
 def _decoded(model: Model, outputs: torch.Tensor) -> dict[str, float | str]:
     encoding, encoder = model.encoding, model.scorer.encoder
     warped = outputs[encoder.number_inputs].clamp(min=0).minimum(encoder.top) * encoder.span + encoder.low
-    numbers = torch.where(encoder.is_log, warped.abs().expm1().copysign(warped), warped)
+    numbers = torch.where(encoder.is_log, warped.abs().expm1().copysign(warped) * encoder.knee, warped)
     values: dict[str, float | str] = dict(zip(encoding.scaling, numbers.tolist(), strict=True))
     own = dict(zip(encoding.columns, outputs.split(encoding.widths()), strict=True))
     return values | {name: words[int(own[name].argmax())] for name, words in encoding.vocabulary.items()}

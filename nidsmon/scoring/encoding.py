@@ -21,6 +21,7 @@ from nidsmon.schemas.columns import Schema
 
 MAX_LEARNT_WORDS = 128  # For each category, beyond its schema's vocabulary. Each is an input of the network.
 OTHER_WORDS = "(Other)"  # Stands for the rest, where there were more. No table has it: unknown words are lower-case.
+LEAST_KNEE = 1e-6
 _COUNTED_WORDS = 1 << 12
 _UNKNOWN = -1
 _LEAST_SPAN = 10  # In tolerances.
@@ -35,6 +36,7 @@ class Scaling:
     low: float
     high: float
     tolerance: float | None = None  # As in `features/`. Then the scale is linear, and nothing is below `low`.
+    knee: float = 1  # The log scale is that of 1 + value / knee.
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,7 @@ def fit_encoding(table: pa.Table, schema: Schema, survey: Survey | None = None) 
 
 class Encoder(nn.Module):
     is_log: Tensor
+    knee: Tensor
     low: Tensor
     span: Tensor
     top: Tensor
@@ -133,6 +136,7 @@ class Encoder(nn.Module):
         first_input = dict(zip(encoding.columns, np.cumsum([0, *encoding.widths()]).tolist(), strict=False))
         gathered = [*encoding.scaling, *encoding.vocabulary]
         self._keep("is_log", torch.tensor([scale.log for scale in encoding.scaling.values()]))
+        self._keep("knee", torch.tensor([float(scale.knee) for scale in encoding.scaling.values()]))
         low, high = self._warp(torch.tensor([[scale.low, scale.high] for scale in encoding.scaling.values()]).T)
         self._keep("low", low)
         least = torch.tensor([_LEAST_SPAN * (scale.tolerance or 0.0) for scale in encoding.scaling.values()])
@@ -148,7 +152,7 @@ class Encoder(nn.Module):
         self.register_buffer(name, values, persistent=False)  # model.json holds these.
 
     def _warp(self, numbers: Tensor) -> Tensor:
-        return torch.where(self.is_log, numbers.abs().log1p().copysign(numbers), numbers)
+        return torch.where(self.is_log, (numbers.abs() / self.knee).log1p().copysign(numbers), numbers)
 
     def forward(self, numbers: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
         """The inputs, held to the range of training, and for each column how far outside it the value lay.

@@ -17,7 +17,7 @@ from nidsmon.errors import InputError
 from nidsmon.networks import ARCHITECTURES, is_supervised
 from nidsmon.schemas import MODEL_SCHEMAS, check_schema
 from nidsmon.schemas.columns import load_schema
-from nidsmon.scoring.encoding import Encoding, Scaling
+from nidsmon.scoring.encoding import LEAST_KNEE, Encoding, Scaling
 from nidsmon.scoring.engine import choose_device
 from nidsmon.scoring.families import FamilyNamer
 from nidsmon.scoring.model import SENSITIVITIES, Level, Model
@@ -90,6 +90,7 @@ def _read(folder: Path) -> Model:
     _require(all(0 < level.threshold < math.inf for level in levels.values()), "a threshold is not a positive number")
     _require(all(0 <= level.false_alarm_rate <= 1 for level in levels.values()), "a false-alarm rate is not a share")
     _require(all(math.isfinite(scale.high - scale.low) for scale in scaling.values()), "a range is not finite")
+    _require(all(LEAST_KNEE <= scale.knee <= 1 for scale in scaling.values()), "a scale is out of range")
     for name in encoding.columns:
         is_category = schema.columns[name].type == "category"
         _require(name in (encoding.vocabulary if is_category else scaling) and name in encoding.usual, f"no {name}")
@@ -101,14 +102,14 @@ def _read(folder: Path) -> Model:
     _require(all(tensor.isfinite().all() for tensor in weights.values()), "a weight is not finite")
     examples = {name.removeprefix(_FAMILIES): weights.pop(name) for name in [*weights] if name.startswith(_FAMILIES)}
     families = FamilyNamer.stored(description["families"], examples, encoding) if "families" in description else None
-    settings, kind = dict(description["architecture"]), description["score"]
-    architecture = settings.pop("name")
+    settings, scoring = dict(description["architecture"]), dict(description["score"])
+    architecture, kind = settings.pop("name"), scoring.pop("name")
     _require(architecture in ARCHITECTURES, f"unknown architecture {architecture!r}")
     _require(kind in SCORERS, f"unknown score {kind!r}")
     _require(is_supervised(architecture) == (kind == AttackProbability.kind), f"{architecture} has no score {kind!r}")
     with torch.device("meta"):  # Nothing is allocated on the description's word alone.
         network = ARCHITECTURES[architecture].for_columns(encoding.widths(), **settings)
-    scorer = SCORERS[kind](encoding, network)
+    scorer = SCORERS[kind](encoding, network, **scoring)
     shapes = {name: tensor.shape for name, tensor in scorer.state_dict().items()}
     _require(shapes == {name: tensor.shape for name, tensor in weights.items()}, "the weights do not fit its network")
     scorer.load_state_dict(weights, assign=True)
@@ -149,7 +150,7 @@ def save_model(model: Model, folder: Path) -> None:
         "format_version": FORMAT_VERSION,
         "schema": model.schema.name,
         "architecture": {"name": model.architecture, **model.scorer.network.settings},
-        "score": model.scorer.kind,
+        "score": {"name": model.scorer.kind, **model.scorer.settings},
         **asdict(model.levels["normal"]),
         "other_sensitivities": {name: asdict(level) for name, level in model.levels.items() if name != "normal"},
         "weights_sha256": hashlib.sha256(weights).hexdigest(),

@@ -5,17 +5,19 @@ The network never sees a value outside the range of training. An autoencoder's s
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pyarrow as pa
 import torch
 from torch import Tensor, nn
 
-from nidsmon.layers.dense import linear
+from nidsmon.layers.dense import linear, squared_norms
 from nidsmon.networks.base import Network
 from nidsmon.scoring.encoding import Encoder, Encoding
+from nidsmon.scoring.mixture import fit_mixture
 
 _VARIANTS_AT_ONCE = 256
+_LATENT_SPREAD = 0.3
 
 
 class Scorer(nn.Module, ABC):
@@ -30,6 +32,7 @@ class Scorer(nn.Module, ABC):
         super().__init__()
         self.encoder = Encoder(encoding)
         self.network = network
+        self.settings: dict[str, Any] = {}  # Its constructor's keywords.
         self._widths = encoding.widths()
 
     @property
@@ -43,7 +46,7 @@ class Scorer(nn.Module, ABC):
     def reconstruction(self, inputs: Tensor) -> Tensor | None:
         return self.network(inputs)
 
-    def adapt(self, blocks: Iterable[Tensor], floors: Tensor) -> None:
+    def adapt(self, blocks: Iterable[Tensor], floors: Tensor, latent_floor: float) -> None:
         """Learn from the inputs of the normal rows, once the network is trained. `floors` are variances, by column."""
         return
 
@@ -58,54 +61,73 @@ class Scorer(nn.Module, ABC):
 class WhitenedResiduals(Scorer):
     """Whitening divides out the errors that normal rows have too, and their correlations.
 
-    An excess counts as an error in a direction in which normal rows have none.
+    With several components, each kind of normal row has its own whitening, of the latent vector as well as the errors,
+    and a row is scored by the component that suits it best. An excess counts as an error in a direction in which normal
+    rows have none.
     """
 
     kind, meaning = "whitened", "the mean square of the whitened reconstruction error"
 
-    residual_mean: Tensor
+    residual_means: Tensor
     whitening: Tensor
+    shifts: Tensor
+    penalties: Tensor
     excess_weight: Tensor
 
-    def __init__(self, encoding: Encoding, network: Network) -> None:
+    def __init__(self, encoding: Encoding, network: Network, components: int = 1, rarity_weight: float = 0) -> None:
+        """At a `rarity_weight` of 1 the score follows the mixture's density; at 0 a rare kind is as good as any."""
         super().__init__(encoding, network)
-        self._store("residual_mean", self.encoder.width)
-        self._store("whitening", self.encoder.width, self.encoder.width)
+        self.settings = {"components": components, "rarity_weight": rarity_weight}
+        self._latent = network.settings["latent"] if components > 1 else 0
+        features = self._latent + self.encoder.width
+        self._store("residual_means", components, self.encoder.width)
+        self._store("whitening", components, features, features)
+        self._store("shifts", components, features)
+        self._store("penalties", components)
         self._store("excess_weight", len(self._widths))
 
     def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
-        by_input, by_column = self._errors(numbers, codes)
-        return by_input.sum(1) + by_column.sum(1)
+        inputs, outside = self.encoder(numbers, codes)
+        distances = self._distances(self._features(inputs))
+        return (distances.amin(1) + outside.square() @ self.excess_weight) / self.encoder.width
 
     def contributions(self, numbers: Tensor, codes: Tensor) -> Tensor:
-        by_input, by_column = self._errors(numbers, codes)
-        return self._by_column(by_input) + by_column
+        """The latent vector's part belongs to no column."""
+        inputs, outside = self.encoder(numbers, codes)
+        features = self._features(inputs)
+        best = self._distances(features).argmin(1)
+        errors = torch.empty_like(features)
+        for component in best.unique():
+            errors[best == component] = linear(
+                features[best == component], self.whitening[component], self.shifts[component]
+            )
+        return (
+            self._by_column(errors[:, self._latent :].square()) + outside.square() * self.excess_weight
+        ) / self.encoder.width
 
     def reconstruction(self, inputs: Tensor) -> Tensor:
-        return self.network(inputs) + self.residual_mean
+        return self.network(inputs) + self.residual_means[self._distances(self._features(inputs)).argmin(1)]
 
-    def adapt(self, blocks: Iterable[Tensor], floors: Tensor) -> None:
-        """Symmetric whitening, which keeps each whitened error closest to its own input."""
-        total, count = torch.zeros_like(self.residual_mean, dtype=torch.float64), 0
-        products = torch.zeros_like(self.whitening, dtype=torch.float64)
-        for inputs in blocks:
-            residuals = (inputs - self.network(inputs)).double()
-            total += residuals.sum(0)
-            products += residuals.T @ residuals
-            count += len(inputs)
-        mean = total / count
-        covariance = (products / count - mean.outer(mean)).cpu()
-        variances, directions = torch.linalg.eigh(
-            covariance + floors.repeat_interleave(torch.tensor(self._widths)).diag()
-        )
-        self.residual_mean.copy_(mean)
-        self.whitening.copy_(directions * variances.rsqrt() @ directions.T)
+    def adapt(self, blocks: Iterable[Tensor], floors: Tensor, latent_floor: float) -> None:
+        points = torch.cat([self._features(inputs).cpu() for inputs in blocks])
+        scales = torch.ones(points.shape[1])
+        if self._latent:  # Its unit is arbitrary, and the errors' is the range of a column.
+            scales[: self._latent] = _LATENT_SPREAD / points[:, : self._latent].std(0).max().clamp(min=1e-6)
+        by_input = floors.repeat_interleave(torch.tensor(self._widths))
+        by_feature = torch.cat([torch.full((self._latent,), latent_floor), by_input])
+        mixture = fit_mixture(points.mul_(scales), by_feature, self.settings["components"])
+        self.residual_means.copy_(mixture.means[:, self._latent :])
+        self.whitening.copy_(mixture.whitening * scales)
+        self.shifts.copy_(mixture.shifts)
+        self.penalties.copy_(mixture.penalties * self.settings["rarity_weight"])
         self.excess_weight.copy_(1 / floors)
 
-    def _errors(self, numbers: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
-        inputs, outside = self.encoder(numbers, codes)
-        whitened = linear(inputs - self.network(inputs) - self.residual_mean, self.whitening)
-        return whitened.square() / self.encoder.width, outside.square() * (self.excess_weight / self.encoder.width)
+    def _features(self, inputs: Tensor) -> Tensor:
+        latent, reconstruction = self.network.latent_and_reconstruction(inputs)
+        return torch.cat([latent, inputs - reconstruction], 1) if self._latent else inputs - reconstruction
+
+    def _distances(self, features: Tensor) -> Tensor:
+        return squared_norms(features, self.whitening, self.shifts) + self.penalties
 
 
 class ThesisLoss(Scorer):

@@ -15,14 +15,17 @@ from torch import nn
 from nidsmon.errors import InputError
 from nidsmon.networks import ARCHITECTURES, is_supervised
 from nidsmon.schemas.columns import Schema
-from nidsmon.scoring.encoding import Encoding, Survey, fit_encoding
+from nidsmon.scoring.encoding import LEAST_KNEE, Encoding, Survey, fit_encoding
 from nidsmon.scoring.model import SENSITIVITIES, Level, Model
 from nidsmon.scoring.scorer import SCORERS, ThesisLoss
 from nidsmon.training.descent import Progress, descend
 from nidsmon.training.recipes import Recipe
 
 MIN_ROWS = 100  # Fewer leave next to nothing above the threshold's percentile.
-_ADAPTING_BLOCK = 1024
+_ADAPTING_ROWS, _ADAPTING_BLOCK = 100_000, 1024
+_HELD_OUT_SHARE = 0.1
+_KNEE_QUANTILE = 0.5
+_LEAST_MIXTURE_ROWS, _ROWS_PER_COMPONENT, _MIXTURE_WEIGHTS = 5000, 100, 2_000_000
 _PROBABILITIES = {"low": 0.9, "normal": 0.5, "high": 0.1}  # A classifier's thresholds.
 
 
@@ -54,26 +57,55 @@ def fit(
     else:
         labels = torch.tensor(is_attack, dtype=torch.float32, device=device)
     encoding = _encoding(rows, normal, schema, survey, recipe)
+    components, held_out = _components(recipe, len(normal), sum(encoding.widths())), normal
+    if components > 1:  # A mixture suits its own rows better than new ones.
+        rows, held_out = _hold_out(normal, seed)
+        normal = rows
     gathered = [part.to(device) for part in encoding.gather(rows)]
     with torch.random.fork_rng():  # The caller's random numbers are left alone.
         torch.manual_seed(seed)
         network = ARCHITECTURES[architecture].for_columns(encoding.widths(), **recipe.network)
         if recipe.xavier:
             _start_xavier_normal(network)
-        scorer = SCORERS[recipe.score](encoding, network).to(device)
+        scoring = {"components": components, "rarity_weight": recipe.rarity_weight} if components > 1 else {}
+        scorer = SCORERS[recipe.score](encoding, network, **scoring).to(device)
         losses = descend(scorer, gathered, labels, recipe, progress)
     provenance = {"seed": seed, "recipe": asdict(recipe), "training_data": [], "losses": losses.by_epoch}
     model = Model(architecture, schema, architecture, encoding, scorer.eval(), {}, provenance)
     adapt_scorer(model, normal, recipe)
-    calibrate(model, model.scores(normal), recipe, losses.last_epoch if isinstance(scorer, ThesisLoss) else None)
+    calibrate(model, model.scores(held_out), recipe, losses.last_epoch if isinstance(scorer, ThesisLoss) else None)
     return model
 
 
+def _components(recipe: Recipe, rows: int, width: int) -> int:
+    if rows < _LEAST_MIXTURE_ROWS:  # Too few could be held out to set a threshold.
+        return 1
+    return max(min(recipe.components, rows // _ROWS_PER_COMPONENT, _MIXTURE_WEIGHTS // width**2), 1)
+
+
+def _hold_out(normal: pa.Table, seed: int) -> tuple[pa.Table, pa.Table]:
+    is_held_out = np.random.default_rng(seed).permutation(len(normal)) < _HELD_OUT_SHARE * len(normal)
+    return normal.filter(~is_held_out), normal.filter(is_held_out)
+
+
 def _encoding(rows: pa.Table, normal: pa.Table, schema: Schema, survey: Survey | None, recipe: Recipe) -> Encoding:
-    encoding = fit_encoding(rows, schema, survey)
+    encoding = fit_encoding(rows, _without_words(schema) if recipe.scaling == "fitted" else schema, survey)
     if len(normal) < len(rows):
         encoding = replace(encoding, usual=fit_encoding(normal, schema).usual)
-    return encoding if recipe.log_scaling else linear(encoding)
+    if recipe.scaling == "fitted":
+        knees = {name: replace(scale, knee=_knee(rows[name].to_numpy())) for name, scale in encoding.scaling.items()}
+        return replace(encoding, scaling=knees)
+    return linear(encoding) if recipe.scaling == "linear" else encoding
+
+
+def _knee(values: NDArray[np.float64]) -> float:
+    """Below 1, log(1 + value) is all but linear, and cannot tell a microsecond from a millisecond."""
+    positive = values[values > 0]
+    return float(np.quantile(positive, _KNEE_QUANTILE).clip(LEAST_KNEE, 1)) if len(positive) else 1
+
+
+def _without_words(schema: Schema) -> Schema:
+    return replace(schema, columns={name: replace(column, vocabulary=()) for name, column in schema.columns.items()})
 
 
 def linear(encoding: Encoding) -> Encoding:
@@ -90,9 +122,12 @@ def _start_xavier_normal(network: nn.Module) -> None:
 
 @torch.no_grad()
 def adapt_scorer(model: Model, normal: pa.Table, recipe: Recipe) -> None:
-    parts = (part.to(model.device).split(_ADAPTING_BLOCK, 1) for part in model.encoding.gather(normal))
-    blocks = (model.scorer.encoder(*block)[0] for block in zip(*parts, strict=True))
-    model.scorer.adapt(blocks, model.encoding.variance_floors(recipe.variance_floor))
+    with torch.random.fork_rng():
+        torch.manual_seed(model.provenance["seed"])
+        sample = normal.take(torch.randperm(len(normal))[:_ADAPTING_ROWS].sort().values.numpy())
+        parts = (part.to(model.device).split(_ADAPTING_BLOCK, 1) for part in model.encoding.gather(sample))
+        blocks = (model.scorer.encoder(*block)[0] for block in zip(*parts, strict=True))
+        model.scorer.adapt(blocks, model.encoding.variance_floors(recipe.variance_floor), recipe.variance_floor)
 
 
 def calibrate(

@@ -22,15 +22,18 @@ class Recipe:
     weight_decay: float = 0
     anneals: bool = True  # Whether the learning rate falls along a cosine.
     xavier: bool = False  # Whether the weights start Xavier normal, and not as torch draws them.
-    log_scaling: bool = True
+    # `fitted` is `log`, with a scale that resolves small fractions, and with only the words that training rows have.
+    scaling: Literal["linear", "log", "fitted"] = "log"
     score: str = "whitened"  # A scorer's kind.
+    components: int = 1  # Of the whitened score, at most.
+    rarity_weight: float = 0
     network: dict[str, Any] = field(default_factory=dict)  # Settings other than the architecture's own.
 
 
 # Networks differ far more than a table's rows do, so a wire column's error counts for less.
 TRAFFIC_RECIPE = Recipe("traffic", kl_weight=0.02, variance_floor=0.25, false_alarm_rate=0.01, least_error=14)
 
-_PAPER = Recipe("paper", learning_rate=0.001, kl_weight=1, anneals=False, xavier=True, log_scaling=False)
+_PAPER = Recipe("paper", learning_rate=0.001, kl_weight=1, anneals=False, xavier=True, scaling="linear")
 _THESIS = replace(_PAPER, epochs=30, optimiser="sgd", momentum=0.3, weight_decay=0.001, score="loss")
 _STUDY = replace(_PAPER, score="probability")
 _USUAL = {False: (Recipe(), _THESIS), True: (Recipe(epochs=5, score="probability"), _STUDY)}  # By `is_supervised`.
@@ -41,13 +44,22 @@ _OWN = {
     ("cnn-moderate", "paper"): replace(_STUDY, batch_size=128),
 }
 
+# The conv VAE's, each the best on its table's validation rows in `benchmarks.choose_recipe`.
+_TUNED = Recipe(components=48, rarity_weight=0.1, scaling="fitted")
+_TUNED_FOR: dict[str | None, Recipe] = {
+    "unsw-nb15": replace(_TUNED, components=256, rarity_weight=0, kl_weight=0.2, variance_floor=1e-6),
+    "kyoto": replace(_TUNED, components=4, rarity_weight=3, variance_floor=0.1),
+}
 
-def recipe_for(architecture: str, name: str = "tuned", **options: str | None) -> Recipe:
+
+def recipe_for(architecture: str, name: str = "tuned", schema: str | None = None, **options: str | None) -> Recipe:
     """`options` are the user's choices of a CNN's layers. None leaves one to the recipe."""
     usual = {recipe.name: recipe for recipe in _USUAL[is_supervised(architecture)]}
     if name not in usual:
         raise InputError(f"the recipe must be {' or '.join(usual)}, not {name!r}")
     recipe, choices = _OWN.get((architecture, name), usual[name]), ARCHITECTURES[architecture].choices
+    if (architecture, name) == ("cnvae", "tuned"):
+        recipe = _TUNED_FOR.get(schema, _TUNED)
     chosen = {option: value for option, value in options.items() if value is not None}
     for option, value in chosen.items():
         if option not in choices:
