@@ -63,7 +63,8 @@ class PacedSource(Source):
                 yield batch
 
     def _paced(self) -> Batches:
-        last = latest = played = 0  # The last frame's time, the latest of all, and the length of the capture so far.
+        last = latest = 0  # The last frame's time, and the latest of all.
+        played = 0.0  # The length of the capture so far.
         self._moved_at = time.monotonic()
         with closing(self._source.batches()) as batches:
             for batch in batches:
@@ -72,6 +73,11 @@ class PacedSource(Source):
                 times = batch.frames["time"]
                 if not len(times):
                     yield batch
+                    continue
+                if math.isinf(self.speed) and not (self.is_paused or self.in_step):  # Nothing needs to be timed.
+                    latest, played, self._skipped, self._moved_at = 0, self._position, 0, time.monotonic()
+                    yield batch
+                    self._progress = self._source.progress
                     continue
                 if not latest:
                     last = latest = times[0]

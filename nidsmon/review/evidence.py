@@ -44,6 +44,7 @@ class _Ring(NamedTuple):
 
 class Evidence:
     def __init__(self, size: int = RING_BYTES) -> None:
+        """`size` is a power of two."""
         entries, state = size // _BYTES_PER_ENTRY, np.zeros(1, record_type(position="i8", entries="i8"))
         ids, taken = np.full(entries, NONE, np.int64), np.zeros(MAX_FLOWS, np.uint8)
         self._ring = _Ring(np.zeros(size, np.uint8), np.zeros(entries, _ENTRY), ids, taken, state)
@@ -100,10 +101,11 @@ def _keep(ring: _Ring, data: Array, frames: Array, packets: Array) -> None:
         if packet.flow_id == NONE or ring.taken[packet.flow_slot] == PACKETS_PER_FLOW:
             continue
         ring.taken[packet.flow_slot] += 1
-        captured, place = min(frame.captured, SNAP_LENGTH), state.entries % len(ring.entries)
-        if state.position % size + captured > size:  # A packet lies in one piece.
-            state.position += size - state.position % size
-        copy_bytes(ring.data, state.position % size, data, frame.offset, captured)
+        captured, place = min(frame.captured, SNAP_LENGTH), state.entries & (len(ring.entries) - 1)
+        room = size - (state.position & (size - 1))
+        if room < captured:  # A packet lies in one piece.
+            state.position += room
+        copy_bytes(ring.data, state.position & (size - 1), data, frame.offset, captured)
         entry, ring.flow_ids[place] = ring.entries[place], packet.flow_id
         entry.position, entry.time, entry.link_type = state.position, frame.time, frame.link_type
         entry.captured, entry.wire_length = captured, frame.wire_length

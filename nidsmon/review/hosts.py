@@ -6,11 +6,10 @@ import numpy as np
 
 from nidsmon.compiled import Array, Row, inline, kernel, record_type
 from nidsmon.flows.addresses import address_column
-from nidsmon.flows.hosts import Hosts, find_or_add, new_hosts
 from nidsmon.flows.packets import DST, SRC
 from nidsmon.flows.tracker import MAX_FLOWS
-from nidsmon.flows.traits import address_key
 from nidsmon.review.query import address_order
+from nidsmon.review.recent import RecentHosts, is_new_pair, new_pairs, new_recent_hosts, recall
 
 MAX_HOSTS = 1 << 16
 _MAX_PAIRS = 1 << 18
@@ -32,9 +31,9 @@ _COUNTED = record_type(owner="i8", ip_bytes="2i8")  # The owner is the flow's id
 
 
 class _Tables(NamedTuple):
-    keys: Hosts
+    recent: RecentHosts
     hosts: Array
-    pairs: Hosts
+    pairs: Array
     counted: Array
     serials: Array
 
@@ -43,14 +42,14 @@ class HostStore:
     def __init__(self) -> None:
         self.hosts = np.zeros(MAX_HOSTS, _HOST)
         counted, serials = np.zeros(MAX_FLOWS, _COUNTED), np.zeros(1, np.int64)
-        self._tables = _Tables(new_hosts(MAX_HOSTS), self.hosts, new_hosts(_MAX_PAIRS), counted, serials)
+        self._tables = _Tables(new_recent_hosts(MAX_HOSTS), self.hosts, new_pairs(_MAX_PAIRS), counted, serials)
 
     def add(self, reports: Array, ratios: Array, is_crowd: Array) -> None:
         """A record's score goes to its sender, or to its target if it is one of a crowd's."""
         _add(self._tables, reports, ratios, is_crowd)
 
     def __len__(self) -> int:
-        return int(self._tables.keys.state["touched"][0])
+        return int(self._tables.recent.keys.state["touched"][0])
 
     def ordered(self, key: str, descending: bool) -> Array:
         hosts = self.hosts[: len(self)]
@@ -68,7 +67,7 @@ class HostStore:
 
 @inline
 def _host(tables: _Tables, flow: Row, side: int) -> Row:
-    slot, is_new = find_or_add(tables.keys, flow.high[side], flow.low[side])
+    slot, is_new = recall(tables.recent, flow.high[side], flow.low[side])
     host = tables.hosts[slot]
     if is_new:
         tables.serials[0] += 1
@@ -76,6 +75,14 @@ def _host(tables: _Tables, flow: Row, side: int) -> Row:
         host.serial, host.first_seen = tables.serials[0], flow.start
         host.last_seen = host.flows = host.peers = host.sent = host.received = host.worst = 0
     return host
+
+
+@inline
+def _count(host: Row, flow: Row, counted: Row, side: int, is_new: bool) -> None:
+    host.first_seen, host.last_seen = min(host.first_seen, flow.start), max(host.last_seen, flow.last)
+    host.sent += flow.ip_bytes[side] - counted.ip_bytes[side]
+    host.received += flow.ip_bytes[1 - side] - counted.ip_bytes[1 - side]
+    host.flows += is_new
 
 
 @kernel
@@ -89,14 +96,12 @@ def _add(tables: _Tables, reports: Array, ratios: Array, is_crowd: Array) -> Non
         is_new = counted.owner != flow.id + 1
         if is_new:
             counted.owner, counted.ip_bytes[SRC], counted.ip_bytes[DST] = flow.id + 1, 0, 0
-        for side in range(2):
-            host = _host(tables, flow, side)
-            host.first_seen, host.last_seen = min(host.first_seen, flow.start), max(host.last_seen, flow.last)
-            host.sent += flow.ip_bytes[side] - counted.ip_bytes[side]
-            host.received += flow.ip_bytes[1 - side] - counted.ip_bytes[1 - side]
-            if is_new:
-                host.flows += 1
-                host.peers += find_or_add(tables.pairs, host.serial, address_key(flow, 1 - side))[1]
-            if side == is_crowd[number] ^ (flow.packets[SRC] == 0):
-                host.worst = max(host.worst, ratios[number])
+        source, target = _host(tables, flow, SRC), _host(tables, flow, DST)
+        _count(source, flow, counted, SRC, is_new)
+        _count(target, flow, counted, DST, is_new)
+        if is_new and is_new_pair(tables.pairs, source.serial, target.serial):
+            source.peers += 1
+            target.peers += source.serial != target.serial
+        blamed = target if is_crowd[number] ^ (flow.packets[SRC] == 0) else source
+        blamed.worst = max(blamed.worst, ratios[number])
         counted.ip_bytes[SRC], counted.ip_bytes[DST] = flow.ip_bytes[SRC], flow.ip_bytes[DST]

@@ -9,8 +9,9 @@ import numpy as np
 from nidsmon.capture.link_types import ETHERNET
 from nidsmon.compiled import NONE, Array, Row, inline, kernel, record_type
 from nidsmon.compiled.bytes import big16, big32, big64, byte, copy_bytes
-from nidsmon.flows.hosts import Hosts, find_or_add, new_hosts, peek_host
+from nidsmon.flows.hosts import peek_host
 from nidsmon.flows.packets import DNS_PORT, DST, IPV4_PREFIX, SRC, UDP, Outcome
+from nidsmon.review.recent import RecentHosts, new_recent_hosts, recall
 from nidsmon.schemas.extractor import Step
 from nidsmon.wording import printable
 
@@ -37,13 +38,13 @@ class HostNames:
 
 
 class _Book(NamedTuple):
-    keys: Hosts
+    recent: RecentHosts
     names: Array
 
 
 class NameStore:
     def __init__(self) -> None:
-        self._book = _Book(new_hosts(MAX_NAMED_HOSTS), np.zeros(MAX_NAMED_HOSTS, _NAMES))
+        self._book = _Book(new_recent_hosts(MAX_NAMED_HOSTS), np.zeros(MAX_NAMED_HOSTS, _NAMES))
         self._lock = threading.Lock()  # A chain must not be followed while it changes.
 
     def observe(self, step: Step) -> None:
@@ -63,12 +64,12 @@ class NameStore:
 
 @kernel
 def _find(book: _Book, high: int, low: int) -> int:
-    return peek_host(book.keys, high, low)
+    return peek_host(book.recent.keys, high, low)
 
 
 @inline
 def _entry(book: _Book, high: int, low: int) -> Row:
-    slot, is_new = find_or_add(book.keys, high, low)
+    slot, is_new = recall(book.recent, high, low)
     names = book.names[slot]
     if is_new:
         names.dhcp_size = names.dns_size = 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nidsmon.capture.frames import SECOND
-from nidsmon.compiled import Array
+from nidsmon.compiled import Array, kernel
 
 _BUCKETS = 2048
 _FIRST_WIDTH = SECOND // 2
@@ -27,6 +27,7 @@ class Series:
     def __init__(self, slides: bool = False, buckets: int = _BUCKETS) -> None:
         self._slides = slides
         self._state = 0, 0, _FIRST_WIDTH, _EMPTY.repeat(buckets, 1)  # Replaced as one, for readers' sake.
+        _add(self._state[-1], 0, 1, np.empty(0, np.int64), np.empty(0))  # Compiles.
 
     def add(self, clocks: Array, values: Array, clock: int) -> None:
         """`clock` is how far time has got, with or without values."""
@@ -40,11 +41,7 @@ class Series:
             else:
                 kept, width = _merged(buckets, np.arange(0, size, 2)), 2 * width
             buckets = np.hstack([kept, _EMPTY.repeat(size - kept.shape[1], 1)])
-        if len(clocks):
-            places, values = ((clocks - start) // width).clip(0, size - 1), values.astype(np.float64)
-            np.maximum.at(buckets[_HIGHEST], places, values)
-            buckets[_SUM] += np.bincount(places, values, size)
-            buckets[_COUNT] += np.bincount(places, minlength=size)
+        _add(buckets, start, width, np.ascontiguousarray(clocks, np.int64), np.ascontiguousarray(values, np.float64))
         self._state = start, clock, width, buckets
 
     def shift(self, amount: float) -> None:
@@ -67,3 +64,18 @@ class Series:
 
 def _merged(buckets: Array, firsts: Array) -> Array:
     return np.vstack([np.maximum.reduceat(buckets[_HIGHEST], firsts), np.add.reduceat(buckets[_SUM:], firsts, 1)])
+
+
+@kernel
+def _add(buckets: Array, start: int, width: int, clocks: Array, values: Array) -> None:
+    """Most values share a bucket with the one before, so each run of them is added up first."""
+    number = 0
+    while number < len(clocks):
+        place = min(max((clocks[number] - start) // width, 0), buckets.shape[1] - 1)
+        first, earliest, highest, total = number, start + place * width, values[number], values[number]
+        number += 1
+        while number < len(clocks) and earliest <= clocks[number] < earliest + width:
+            highest, total, number = max(highest, values[number]), total + values[number], number + 1
+        buckets[_HIGHEST, place] = max(buckets[_HIGHEST, place], highest)
+        buckets[_SUM, place] += total
+        buckets[_COUNT, place] += number - first

@@ -50,24 +50,24 @@ class Sample:
         self._count = 0
 
     def add(self, records: Records) -> None:
-        owners = np.empty(len(records.reports), _OWNER)
-        owners[:] = records.reports[list(_OWNER.names or ())]
-        is_scored = self._extractor.is_scored(records.reports)
-        self._keep(owners.compress(is_scored), records.rows.compress(is_scored))
+        places = np.flatnonzero(self._extractor.is_scored(records.reports) & self._is_kept(records.reports))
+        if len(places):
+            owners = records.reports.take(places)[list(_OWNER.names or ())].astype(_OWNER)
+            self._parts.append((owners, records.rows.take(places)))
+            self._count += len(places)
         while self._count > self._most:
             self.one_in *= 2
-            parts, self._parts, self._count = self._parts, [], 0
-            self._keep(*_joined(parts))
+            for number, (owners, rows) in enumerate(self._parts):  # One at a time, so that it is never held twice.
+                self._parts[number] = owners.compress(is_kept := self._is_kept(owners)), rows.compress(is_kept)
+            self._parts[1:] = [part for part in self._parts[1:] if len(part[0])]
+            self._count = sum(len(owners) for owners, _ in self._parts)
 
     def traffic(self) -> Traffic:
         owners, rows = _joined(self._parts)
         return Traffic(self._extractor.table(rows), owners)
 
-    def _keep(self, owners: Array, rows: Array) -> None:
-        is_kept = scrambled(owners["id"]) % self.one_in == 0
-        if is_kept.any() or not self._parts:
-            self._parts.append((owners.compress(is_kept), rows.compress(is_kept)))
-            self._count += int(is_kept.sum())
+    def _is_kept(self, flows: Array) -> Array:
+        return scrambled(flows["id"]) & np.uint64(self.one_in - 1) == 0
 
 
 def _joined(parts: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
