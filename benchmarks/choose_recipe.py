@@ -20,8 +20,7 @@ from nidsmon.comparison.files import Catalogue
 from nidsmon.comparison.protocols import PROTOCOLS
 from nidsmon.schemas.columns import Schema
 from nidsmon.scoring.model import Model
-from nidsmon.scoring.scorer import WhitenedResiduals
-from nidsmon.training.fit import adapt_scorer, fit
+from nidsmon.training.fit import adapt_scorer, fit, new_scorer
 from nidsmon.training.recipes import Recipe, recipe_for
 from nidsmon.training.rows import Rows
 
@@ -46,7 +45,7 @@ def validation_split(datasets: Path, table: str) -> tuple[Schema, Rows, Rows]:
 
 
 def figures(model: Model, recipe: Recipe, fitted: Rows, validation: Rows) -> tuple[float, float]:
-    model.scorer = WhitenedResiduals(model.encoding, model.scorer.network, recipe.components, recipe.rarity_weight)
+    model.scorer = new_scorer(model.encoding, model.scorer.network, recipe)
     adapt_scorer(model, fitted.table, recipe)
     scores, is_attack = model.scores(validation.table), validation.is_attack
     return roc_auc_score(is_attack, scores), np.mean(scores[is_attack] > np.quantile(scores[~is_attack], 0.95))
@@ -60,23 +59,26 @@ def main() -> None:
     parser.add_argument("--kl-weights", type=float, nargs="+", default=[0.001])
     parser.add_argument("--components", type=int, nargs="+", default=[1, 8, 32, 96])
     parser.add_argument("--rarity-weights", type=float, nargs="+", default=[0, 1])
+    parser.add_argument("--overall", type=float, nargs="+", default=[0, 0.5])
     parser.add_argument("--floors", type=float, nargs="+", default=[1e-2, 1e-4, 1e-5, 1e-6])
     options = parser.parse_args()
     schema, fitted, validation = validation_split(options.datasets, options.table)
-    print("| KL weight | Components | Rarity weight |", " | ".join(f"Floor {floor:g}" for floor in options.floors), "|")
-    print("|---" * (3 + len(options.floors)) + "|")
+    floors = " | ".join(f"Floor {floor:g}" for floor in options.floors)
+    print(f"| KL weight | Components | Rarity weight | Overall | {floors} |\n{'|---' * (4 + len(options.floors))}|")
     for kl_weight in options.kl_weights:
         recipe = replace(recipe_for("cnvae", schema=schema.name), kl_weight=kl_weight, components=1)
         models = [
             fit(fitted.table, schema, "cnvae", recipe, seed, torch.device("cpu")) for seed in range(options.seeds)
         ]
-        for components, weight in product(options.components, options.rarity_weights):
+        for components, weight, overall in product(options.components, options.rarity_weights, options.overall):
             cells = []
             for floor in options.floors:
-                varied = replace(recipe, components=components, rarity_weight=weight, variance_floor=floor)
+                varied = replace(
+                    recipe, components=components, rarity_weight=weight, overall=overall, variance_floor=floor
+                )
                 means = np.mean([figures(model, varied, fitted, validation) for model in models], 0)
                 cells.append("{:.4f} / {:.3f}".format(*means))
-            print(f"| {kl_weight:g} | {components} | {weight:g} | {' | '.join(cells)} |", flush=True)
+            print(f"| {kl_weight:g} | {components} | {weight:g} | {overall:g} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

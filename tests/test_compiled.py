@@ -45,7 +45,7 @@ def test_concatenate_keeps_records():
 
 def test_damaged_input_stays_within_every_array():
     """Kernels check no index unless told to, so the tests that feed them garbage run again with the checks on."""
-    folders = [Path(__file__).parent / name for name in ("capture", "flows", "schemas")]
+    folders = [Path(__file__).parent / name for name in ("capture", "flows", "schemas", "review")]
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "mutated or no_packet_is_lost"]
     result = subprocess.run(
         [*command, *folders], env={**os.environ, "NUMBA_BOUNDSCHECK": "1"}, capture_output=True, text=True

@@ -27,7 +27,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Array = NDArray[Any]
 Row = Any  # One element of a record array, passed by reference.
 
-COMPILING = "Compiling the packet engine. This happens once, and takes about half a minute."
+COMPILING = "Compiling for this machine. This happens once, and takes about half a minute."
 NONE = -1  # No slot, no index.
 
 _KERNEL_PACKAGES = ("compiled", "capture", "flows", "schemas", "labels", "layers", "alerts", "review", "features")

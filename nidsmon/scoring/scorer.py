@@ -74,53 +74,64 @@ class WhitenedResiduals(Scorer):
     penalties: Tensor
     excess_weight: Tensor
 
-    def __init__(self, encoding: Encoding, network: Network, components: int = 1, rarity_weight: float = 0) -> None:
-        """At a `rarity_weight` of 1 the score follows the mixture's density; at 0 a rare kind is as good as any."""
+    def __init__(
+        self, encoding: Encoding, network: Network, components: int = 1, rarity_weight: float = 0, overall: float = 0
+    ) -> None:
+        """At a `rarity_weight` of 1 the score follows the mixture's density; at 0 a rare kind is as good as any.
+
+        `overall` is the weight, in a geometric mean, of the score under one whitening for all rows. That comes first.
+        """
         super().__init__(encoding, network)
-        self.settings = {"components": components, "rarity_weight": rarity_weight}
+        if components < 1 or not 0 <= overall <= 1:
+            raise ValueError("the score's settings are out of range")
+        self.settings = {"components": components, "rarity_weight": rarity_weight, "overall": overall}
         self._latent = network.settings["latent"] if components > 1 else 0
-        features = self._latent + self.encoder.width
-        self._store("residual_means", components, self.encoder.width)
-        self._store("whitening", components, features, features)
-        self._store("shifts", components, features)
-        self._store("penalties", components)
+        self._first = int(overall > 0)
+        features, stored = self._latent + self.encoder.width, self._first + components
+        self._store("residual_means", stored, self.encoder.width)
+        self._store("whitening", stored, features, features)
+        self._store("shifts", stored, features)
+        self._store("penalties", stored)
         self._store("excess_weight", len(self._widths))
 
     def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
         inputs, outside = self.encoder(numbers, codes)
-        distances = self._distances(self._features(inputs))
-        return (distances.amin(1) + outside.square() @ self.excess_weight) / self.encoder.width
+        excess = (outside.square() * self.excess_weight).sum(1, keepdim=True)
+        scores = (self._distances(self._features(inputs)) + excess) / self.encoder.width
+        best, weight = scores[:, self._first :].amin(1), self.settings["overall"]
+        return best ** (1 - weight) * scores[:, 0] ** weight if weight else best
 
     def contributions(self, numbers: Tensor, codes: Tensor) -> Tensor:
-        """The latent vector's part belongs to no column."""
+        """Under the best component. The latent vector's part belongs to no column."""
         inputs, outside = self.encoder(numbers, codes)
         features = self._features(inputs)
-        best = self._distances(features).argmin(1)
-        errors = torch.empty_like(features)
+        best, errors = self._best(features), torch.empty_like(features)
         for component in best.unique():
-            errors[best == component] = linear(
-                features[best == component], self.whitening[component], self.shifts[component]
-            )
-        return (
-            self._by_column(errors[:, self._latent :].square()) + outside.square() * self.excess_weight
-        ) / self.encoder.width
+            is_own = best == component
+            errors[is_own] = linear(features[is_own], self.whitening[component], self.shifts[component])
+        squares = self._by_column(errors[:, self._latent :].square()) + outside.square() * self.excess_weight
+        return squares / self.encoder.width
 
     def reconstruction(self, inputs: Tensor) -> Tensor:
-        return self.network(inputs) + self.residual_means[self._distances(self._features(inputs)).argmin(1)]
+        return self.network(inputs) + self.residual_means[self._best(self._features(inputs))]
 
     def adapt(self, blocks: Iterable[Tensor], floors: Tensor, latent_floor: float) -> None:
         points = torch.cat([self._features(inputs).cpu() for inputs in blocks])
         scales = torch.ones(points.shape[1])
         if self._latent:  # Its unit is arbitrary, and the errors' is the range of a column.
             scales[: self._latent] = _LATENT_SPREAD / points[:, : self._latent].std(0).max().clamp(min=1e-6)
+        points *= scales
         by_input = floors.repeat_interleave(torch.tensor(self._widths))
         by_feature = torch.cat([torch.full((self._latent,), latent_floor), by_input])
-        mixture = fit_mixture(points.mul_(scales), by_feature, self.settings["components"])
-        self.residual_means.copy_(mixture.means[:, self._latent :])
-        self.whitening.copy_(mixture.whitening * scales)
-        self.shifts.copy_(mixture.shifts)
-        self.penalties.copy_(mixture.penalties * self.settings["rarity_weight"])
+        mixtures = [fit_mixture(points, by_feature, size) for size in [1] * self._first + [self.settings["components"]]]
+        self.residual_means.copy_(torch.cat([each.means[:, self._latent :] for each in mixtures]))
+        self.whitening.copy_(torch.cat([each.whitening for each in mixtures]) * scales)
+        self.shifts.copy_(torch.cat([each.shifts for each in mixtures]))
+        self.penalties.copy_(torch.cat([each.penalties for each in mixtures]) * self.settings["rarity_weight"])
         self.excess_weight.copy_(1 / floors)
+
+    def _best(self, features: Tensor) -> Tensor:
+        return self._first + self._distances(features)[:, self._first :].argmin(1)
 
     def _features(self, inputs: Tensor) -> Tensor:
         latent, reconstruction = self.network.latent_and_reconstruction(inputs)

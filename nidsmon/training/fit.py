@@ -14,10 +14,11 @@ from torch import nn
 
 from nidsmon.errors import InputError
 from nidsmon.networks import ARCHITECTURES, is_supervised
+from nidsmon.networks.base import Network
 from nidsmon.schemas.columns import Schema
 from nidsmon.scoring.encoding import LEAST_KNEE, Encoding, Survey, fit_encoding
 from nidsmon.scoring.model import SENSITIVITIES, Level, Model
-from nidsmon.scoring.scorer import SCORERS, ThesisLoss
+from nidsmon.scoring.scorer import SCORERS, Scorer, ThesisLoss, WhitenedResiduals
 from nidsmon.training.descent import Progress, descend
 from nidsmon.training.recipes import Recipe
 
@@ -57,8 +58,8 @@ def fit(
     else:
         labels = torch.tensor(is_attack, dtype=torch.float32, device=device)
     encoding = _encoding(rows, normal, schema, survey, recipe)
-    components, held_out = _components(recipe, len(normal), sum(encoding.widths())), normal
-    if components > 1:  # A mixture suits its own rows better than new ones.
+    recipe, held_out = replace(recipe, components=_components(recipe, len(normal), sum(encoding.widths()))), normal
+    if recipe.components > 1:  # A mixture suits its own rows better than new ones.
         rows, held_out = _hold_out(normal, seed)
         normal = rows
     gathered = [part.to(device) for part in encoding.gather(rows)]
@@ -67,14 +68,19 @@ def fit(
         network = ARCHITECTURES[architecture].for_columns(encoding.widths(), **recipe.network)
         if recipe.xavier:
             _start_xavier_normal(network)
-        scoring = {"components": components, "rarity_weight": recipe.rarity_weight} if components > 1 else {}
-        scorer = SCORERS[recipe.score](encoding, network, **scoring).to(device)
+        scorer = new_scorer(encoding, network, recipe).to(device)
         losses = descend(scorer, gathered, labels, recipe, progress)
     provenance = {"seed": seed, "recipe": asdict(recipe), "training_data": [], "losses": losses.by_epoch}
     model = Model(architecture, schema, architecture, encoding, scorer.eval(), {}, provenance)
     adapt_scorer(model, normal, recipe)
     calibrate(model, model.scores(held_out), recipe, losses.last_epoch if isinstance(scorer, ThesisLoss) else None)
     return model
+
+
+def new_scorer(encoding: Encoding, network: Network, recipe: Recipe) -> Scorer:
+    if recipe.components > 1:
+        return WhitenedResiduals(encoding, network, recipe.components, recipe.rarity_weight, recipe.overall)
+    return SCORERS[recipe.score](encoding, network)
 
 
 def _components(recipe: Recipe, rows: int, width: int) -> int:

@@ -25,8 +25,9 @@ class Recipe:
     # `fitted` is `log`, with a scale that resolves small fractions, and with only the words that training rows have.
     scaling: Literal["linear", "log", "fitted"] = "log"
     score: str = "whitened"  # A scorer's kind.
-    components: int = 1  # Of the whitened score, at most.
+    components: int = 1  # At most. This and the next two are `WhitenedResiduals`' settings.
     rarity_weight: float = 0
+    overall: float = 0
     network: dict[str, Any] = field(default_factory=dict)  # Settings other than the architecture's own.
 
 
@@ -44,11 +45,11 @@ _OWN = {
     ("cnn-moderate", "paper"): replace(_STUDY, batch_size=128),
 }
 
-# The conv VAE's, each the best on its table's validation rows in `benchmarks.choose_recipe`.
-_TUNED = Recipe(components=48, rarity_weight=0.1, scaling="fitted")
+# The conv VAE's. docs/results.md says how they were chosen.
+_TUNED = Recipe(components=48, rarity_weight=0.1, overall=0.5, scaling="fitted")
 _TUNED_FOR: dict[str | None, Recipe] = {
-    "unsw-nb15": replace(_TUNED, components=256, rarity_weight=0, kl_weight=0.2, variance_floor=1e-6),
-    "kyoto": replace(_TUNED, components=4, rarity_weight=3, variance_floor=0.1),
+    "unsw-nb15": replace(_TUNED, components=256, rarity_weight=0, overall=0, kl_weight=0.2, variance_floor=1e-6),
+    "kyoto": replace(_TUNED, components=32, rarity_weight=1, kl_weight=0.02),
 }
 
 

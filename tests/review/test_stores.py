@@ -80,7 +80,7 @@ def test_names_and_macs_come_from_dns_dhcp_and_arp():
     changes=st.dictionaries(st.integers(28, 300), st.sampled_from([0, 1, 12, 63, 0xC0, 0xFF])),
     length=st.integers(28, 320),
 )
-def test_damaged_messages_give_only_printable_names(changes, length):
+def test_mutated_messages_give_only_printable_names(changes, length):
     whole = [
         *scenes.dns_answer(0, b"x" * 60 + b"." + b"y" * 60 + b".z", "0.0.0.7"),
         dhcp(("hostname", b"h"), yiaddr="0.0.0.7"),

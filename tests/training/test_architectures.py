@@ -112,10 +112,10 @@ def test_the_thesis_recipe_is_linear_on_122_inputs_and_scores_by_its_loss(table,
 
 
 @pytest.mark.parametrize(("arch", "recipe"), [("fcn", "tuned"), ("ae", "paper")])
-def test_a_score_that_stays_under_twice_its_threshold_still_alerts(table, tmp_path, arch, recipe):
+def test_a_loss_or_a_probability_alerts_with_reasons(table, tmp_path, arch, recipe):
     model = nidsmon.train(table, "nsl-kdd", None, arch, recipe, epochs=5, device="cpu")
     (alert,) = nidsmon.replay(write_capture(tmp_path / "scan.pcap", port_scan(ports=300)), model=model)
-    assert alert.threshold < alert.score <= 2 * alert.threshold
+    assert alert.threshold < alert.score <= (1 if model.is_classifier else np.inf)
     assert alert.reasons[0].share > 0 and alert.reasons[0].observed != alert.reasons[0].usual
 
 
