@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.metrics import roc_auc_score
 
 from nidsmon.comparison.files import Catalogue
 from nidsmon.comparison.protocols import PROTOCOLS
 from nidsmon.schemas.columns import Schema
+from nidsmon.scoring.engine import Engine
 from nidsmon.scoring.model import Model
 from nidsmon.training.fit import adapt_scorer, fit, new_scorer
 from nidsmon.training.recipes import Recipe, recipe_for
@@ -45,10 +45,10 @@ def validation_split(datasets: Path, table: str) -> tuple[Schema, Rows, Rows]:
 
 
 def figures(model: Model, recipe: Recipe, fitted: Rows, validation: Rows) -> tuple[float, float]:
-    model.scorer = new_scorer(model.encoding, model.scorer.network, recipe)
+    model.engine = Engine(new_scorer(model.encoding, model.scorer.network, recipe))
     adapt_scorer(model, fitted.table, recipe)
     scores, is_attack = model.scores(validation.table), validation.is_attack
-    return roc_auc_score(is_attack, scores), np.mean(scores[is_attack] > np.quantile(scores[~is_attack], 0.95))
+    return roc_auc_score(is_attack, scores), float(np.mean(scores[is_attack] > np.quantile(scores[~is_attack], 0.95)))
 
 
 def main() -> None:
@@ -67,9 +67,7 @@ def main() -> None:
     print(f"| KL weight | Components | Rarity weight | Overall | {floors} |\n{'|---' * (4 + len(options.floors))}|")
     for kl_weight in options.kl_weights:
         recipe = replace(recipe_for("cnvae", schema=schema.name), kl_weight=kl_weight, components=1)
-        models = [
-            fit(fitted.table, schema, "cnvae", recipe, seed, torch.device("cpu")) for seed in range(options.seeds)
-        ]
+        models = [fit(fitted.table, schema, "cnvae", recipe, seed, "cpu") for seed in range(options.seeds)]
         for components, weight, overall in product(options.components, options.rarity_weights, options.overall):
             cells = []
             for floor in options.floors:

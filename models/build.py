@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 import nidsmon
 from nidsmon.api.sources import open_captures
@@ -85,7 +84,7 @@ def held_out_scores(score: Callable[[pa.Table], Array], ordinary: Sequence[Path]
 
 def build_generic(ordinary: Sequence[Path], benchmark: Path | None, seed: int = 0) -> Model:
     fitted, held_out = split_captures(ordinary)
-    model = fit(training_rows(fitted, benchmark), generic_schema(), "cnvae", RECIPE, seed, torch.device("cpu"))
+    model = fit(training_rows(fitted, benchmark), generic_schema(), "cnvae", RECIPE, seed, "cpu")
     calibrate(model, held_out_scores(model.scores, held_out), RECIPE)
     uses = {"fit": [*filter(None, [benchmark]), *LAB_FIT, *fitted], "threshold": [*LAB_THRESHOLD, *held_out]}
     model.provenance["training_data"] = [describe_source(path) | {"use": use} for use in uses for path in uses[use]]

@@ -93,7 +93,7 @@ class Monitor:
             "model_fits": not detector.verdicts.misfit,
             "threshold": self.model.threshold,
             "expected_anomalous_share": self.model.false_alarm_rate,
-            "device": self.model.device.type,
+            "device": self.model.device,
         }
 
     def _open_sinks(self, files: ExitStack) -> list[Sink]:

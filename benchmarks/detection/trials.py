@@ -6,7 +6,6 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from benchmarks.detection.scorers import Lesson
 from benchmarks.detection.truth import Episode, lab_episodes, public_episode, westermo_episodes
@@ -76,7 +75,7 @@ def _baseline_lesson(records: Records) -> Lesson:
     sample.add(records)
     alerts = Detector(load_model(bundled_models()[GENERIC_MODEL], "cpu"), EXTRACTOR).judge(records).closed
     traffic = baseline.divide(sample.traffic(), alerts, [])
-    model = baseline.learn(traffic, 0, torch.device("cpu")).model
+    model = baseline.learn(traffic, 0, "cpu").model
     return Lesson(model, baseline.RECIPE, traffic.rows, traffic.later.flow_scores)
 
 

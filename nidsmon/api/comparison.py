@@ -15,7 +15,7 @@ from nidsmon.comparison.runs import Contest, Progress, Section
 from nidsmon.comparison.store import Store
 from nidsmon.comparison.summary import records
 from nidsmon.errors import InputError
-from nidsmon.scoring.engine import choose_device
+from nidsmon.scoring.devices import check_device
 from nidsmon.storage import StrPath, check_outputs, has_content, replacing
 
 _PAGE, _TABLE, _RUNS = "report.html", "results.csv", "nidsmon-runs"
@@ -59,7 +59,7 @@ def compare(
     if seeds < 1:
         raise InputError("--seeds must be at least 1")
     output, catalogue = Path(output), Catalogue(as_paths(folders))
-    entrants = choose_entrants(_names(models), epochs, choose_device(device))
+    entrants = choose_entrants(_names(models), epochs, check_device(device))
     chosen = choose_protocols(_names(protocols))
     missing = {protocol.name: lacking for protocol in chosen if (lacking := protocol.missing(catalogue))}
     if len(missing) == len(chosen):

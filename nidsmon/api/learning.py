@@ -67,7 +67,7 @@ class Lesson:
         from nidsmon.training.baseline import divide, learn
         from nidsmon.training.fit import describe_source
 
-        source, device = self.monitor.source, self.monitor.model.device
+        source, device = self.monitor.source, self.monitor.model.engine.choice
         result = learn(divide(self._sample.traffic(), self._alerts, self._mutes.in_force()), seed, device, progress)
         result.model.provenance["training_data"] = [*map(describe_source, source.paths)] or [{"stream": source.name}]
         if self._output:

@@ -18,7 +18,7 @@ from nidsmon.schemas.columns import Schema, load_schema
 from nidsmon.schemas.recognition import columns_to_learn, recognise
 from nidsmon.schemas.tables import read_chunks
 from nidsmon.schemas.text_layout import column_names
-from nidsmon.scoring.engine import choose_device
+from nidsmon.scoring.devices import check_device
 from nidsmon.scoring.folder import bundled_models, check_destination, load_model, save_model
 from nidsmon.scoring.model import Model
 from nidsmon.storage import StrPath, check_outputs
@@ -55,7 +55,7 @@ def train(
     An autoencoder learns from the normal rows, and a classifier from all. `wire` leaves out the columns that packets
     cannot supply or that only describe a test bed. `families` adds a stage that names the family of a flagged row.
     """
-    paths, chosen_device = _table_paths(tables, "training"), choose_device(device)
+    paths, chosen_device = _table_paths(tables, "training"), check_device(device)
     schema = schema_of(paths, schema)
     settings = recipe_for(arch, recipe, schema, activation=activation, pooling=pooling)
     settings = settings if epochs is None else replace(settings, epochs=epochs)

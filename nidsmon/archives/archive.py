@@ -41,9 +41,8 @@ def extract_each(
     force: bool = False,
 ) -> "Archive":
     """A table for each capture, in the folder `output`. Iterate over the result, or call its `run()`."""
-    ending = format or (
-        "parquet" if not native else "arff" if native_form(check_schema(schema), addresses).arff else "txt"
-    )
+    form = native_form(check_schema(schema), addresses) if native else None
+    ending = format or ("parquet" if not form else "arff" if form.arff else "txt")
     work = Extract(ending, schema, bpf, addresses, native, os.path.realpath(labels) if labels else None)
     return Archive(as_paths(captures), Path(output), work, cluster, workers, as_path(summary), force)
 

@@ -84,7 +84,8 @@ def train(
         rows = f"a uniform sample of {sampled:,} of {rows}"
     if model.is_classifier:
         rows += f" ({counted(sum(source['attacks'] for source in sources), 'attack')})"
-    show(f"Trained {arch} ({recipe}) on {rows} of {schema} on {model.device.type}, and saved in {output}.")
+    trained_on = model.provenance["recipe"]["device"]
+    show(f"Trained {arch} ({recipe}) on {rows} of {schema} on {trained_on}, and saved in {output}.")
     show(
         f"Its score is {model.scorer.meaning}. "
         f"{model.false_alarm_rate:.1%} of the normal rows score above the threshold, {model.threshold:.4g}."
@@ -104,7 +105,7 @@ def score(
     """Add a score and a verdict to each row of tables."""
     loaded = nidsmon.load_model(model, device, sensitivity)
     counts = nidsmon.score(tables, loaded, output, force=force)
-    say(f"Scored {counted(counts['rows'], 'row')} on {loaded.device.type}; {counts['anomalous']:,} anomalous")
+    say(f"Scored {counted(counts['rows'], 'row')} on {loaded.device}; {counts['anomalous']:,} anomalous")
 
 
 def evaluate(

@@ -5,8 +5,6 @@ from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
-import torch
-
 from nidsmon.comparison.baselines import BASELINES, AlwaysAttack
 from nidsmon.comparison.entrant import ALWAYS_ATTACK, Detector, Entrant
 from nidsmon.comparison.protocols import PROTOCOLS, Protocol
@@ -26,7 +24,7 @@ class Network:
     architecture: str
     recipe_name: str
     epochs: int | None
-    device: torch.device
+    device: str
     is_seeded: bool = True
 
     @property
@@ -42,7 +40,7 @@ class Network:
         return recipe if self.epochs is None else replace(recipe, epochs=self.epochs)
 
     def identity(self, schema: str) -> dict[str, Any]:
-        return {**asdict(self.recipe(schema)), "device": self.device.type}
+        return {**asdict(self.recipe(schema)), "device": self.device}
 
     def fit(self, rows: Rows, schema: Schema, seed: int, progress: Progress | None) -> Detector:
         recipe = self.recipe(schema.name)
@@ -53,7 +51,7 @@ class Network:
         return Detector(model.scores, model.threshold, learnt, model.provenance["losses"])
 
 
-def choose_entrants(patterns: Sequence[str], epochs: int | None, device: torch.device) -> list[Entrant]:
+def choose_entrants(patterns: Sequence[str], epochs: int | None, device: str) -> list[Entrant]:
     """Always-attack, then those that learn from normal rows, then the classifiers.
 
     Of the tuned networks, only the conv VAE runs unless a pattern names the recipe.

@@ -21,6 +21,8 @@ _BARRED = -1e30
 class ConvolvePool(nn.Conv1d):
     """`Conv1d(1, maps, taps)`, `LeakyReLU(slope)` and `MaxPool1d(pool, ceil_mode=True, return_indices=True)`."""
 
+    bias: nn.Parameter
+
     def __init__(self, inputs: int, maps: int, taps: int, pool: int, slope: float = 0.01) -> None:
         super().__init__(1, maps, taps)
         self.inputs, self.pool, self.slope = inputs, pool, slope

@@ -3,7 +3,7 @@
 A row runs as an image one pixel high, laid out channels-last, which is faster on the CPU.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import ClassVar
 
@@ -14,7 +14,7 @@ from torch.nn import functional
 from nidsmon.networks.base import Classifier
 
 _ACTIVATIONS = {"relu": torch.relu_, "tanh": torch.tanh_}
-_POOLINGS = {"max": functional.max_pool2d, "average": functional.avg_pool2d}
+_POOLINGS: dict[str, Callable[..., Tensor]] = {"max": functional.max_pool2d, "average": functional.avg_pool2d}
 _DROPOUT = 0.5
 
 

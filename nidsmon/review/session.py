@@ -132,7 +132,7 @@ class Session:
             self._check_running()
             progress(done, steps, loss)
 
-        result = baseline.learn(baseline.divide(*collected[0], mutes), 0, self.model.device, report)
+        result = baseline.learn(baseline.divide(*collected[0], mutes), 0, self.model.engine.choice, report)
         result.model.provenance["training_data"] = [{"stream": self.source.name}]
         folder = platformdirs.user_data_path("nidsmon") / "models" / f"learned-{datetime.now():%Y%m%d-%H%M%S}"
         save_model(result.model, folder)

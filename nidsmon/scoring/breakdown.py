@@ -20,7 +20,7 @@ class Part:
 @torch.inference_mode()
 def break_down(model: Model, record: pa.Table) -> list[Part]:
     """The largest share first."""
-    gathered = [part.to(model.device) for part in model.encoding.gather(record)]
+    gathered = model.encoding.gather(record)
     outputs = model.scorer.reconstruction(model.scorer.encoder(*gathered)[0])
     values = model.encoding.usual if outputs is None else _decoded(model, outputs[0])
     errors = model.scorer.contributions(*gathered)[0]

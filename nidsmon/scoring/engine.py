@@ -1,26 +1,78 @@
-"""Batched inference on the CPU or a GPU."""
+"""Batched inference on the CPU or a GPU. The scorer itself stays on the CPU, so a lost GPU loses nothing."""
 
+import logging
+import math
+import threading
+import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from nidsmon.errors import InputError
+from nidsmon.scoring.devices import GPU
+from nidsmon.scoring.gpu import GpuScorer
+from nidsmon.scoring.scorer import Scorer
 
-DEVICES = ("auto", "cpu", "cuda")
-_BLOCK_ROWS = {"cpu": 256, "cuda": 8192}  # On the CPU, a block's maps stay in the cache.
+_BLOCK_ROWS = 256
+_GPU_START_SECONDS = 1.0  # Roughly. Until the CPU has worked this long, `auto` leaves the GPU alone.
+_TRIALS = 6  # The first runs on a GPU are slow, as they record its graphs.
+
+log = logging.getLogger(__name__)
 
 
-def choose_device(name: str) -> torch.device:
-    if name not in DEVICES:
-        raise InputError(f"the device must be one of {', '.join(DEVICES)}, not {name!r}")
-    has_gpu = name != "cpu" and torch.cuda.is_available()
-    if name == "cuda" and not has_gpu:
-        cause = "no CUDA GPU was found" if torch.version.cuda else "this build of PyTorch has no CUDA support"
-        raise InputError(f"cannot use the device cuda: {cause}; use --device cpu")
-    return torch.device("cuda" if has_gpu else "cpu")
+class Engine:
+    def __init__(self, scorer: Scorer, device: str = "cpu", gpu: torch.device = GPU) -> None:
+        """`device` is one that `check_device` returned."""
+        self.scorer, self.choice = scorer, device
+        self._gpu_device = gpu
+        self._gpu: GpuScorer | None = None
+        self._cpu_seconds = 0.0
+        self._best: dict[tuple[str, int], float] = defaultdict(lambda: math.inf)  # Seconds a row, by device and size.
+        self._runs: dict[tuple[str, int], int] = defaultdict(int)
+        self._lock = threading.Lock()  # A GPU's buffers serve one caller at a time.
+
+    def __reduce__(self) -> tuple[type["Engine"], tuple[Scorer, str]]:
+        """A copy, or a worker's, starts afresh."""
+        return Engine, (self.scorer, self.choice)
+
+    @property
+    def device(self) -> str:
+        """Under `auto`, `cuda` once the GPU has a share in the work."""
+        return "cuda" if self.choice == "cuda" or self._gpu else "cpu"
+
+    @torch.inference_mode()
+    def scores(self, numbers: Tensor, codes: Tensor) -> Tensor:
+        if self.choice == "cpu" or not numbers.shape[1]:
+            return run_in_blocks(self.scorer, numbers, codes)
+        with self._lock:
+            size, started = numbers.shape[1].bit_length(), time.perf_counter()
+            device = self._faster(size) if self.choice == "auto" else self.choice
+            scores = self._on_gpu(numbers, codes) if device == "cuda" else None
+            scores = run_in_blocks(self.scorer, numbers, codes) if scores is None else scores
+            seconds = time.perf_counter() - started
+            self._cpu_seconds += seconds * (device == "cpu")
+            self._best[device, size] = min(self._best[device, size], seconds / len(scores))
+            self._runs[device, size] += 1
+            return scores
+
+    def _faster(self, size: int) -> str:
+        """For batches of about this size, once each device has been tried on them."""
+        if self._cpu_seconds < _GPU_START_SECONDS:
+            return "cpu"
+        if self._runs["cuda", size] < _TRIALS:
+            return "cuda"
+        return "cuda" if self._runs["cpu", size] and self._best["cuda", size] < self._best["cpu", size] else "cpu"
+
+    def _on_gpu(self, numbers: Tensor, codes: Tensor) -> Tensor | None:
+        try:
+            self._gpu = self._gpu or GpuScorer(self.scorer, self._gpu_device)
+            return self._gpu(numbers, codes)
+        except RuntimeError as error:  # As torch reports every fault of a device.
+            log.warning("the GPU failed, so the CPU scores from here on: %s", str(error).partition("\n")[0])
+            self.choice, self._gpu = "cpu", None
+            return None
 
 
 @contextmanager
@@ -35,16 +87,13 @@ def sparing_a_core() -> Iterator[None]:
 
 
 @torch.inference_mode()
-def run_in_blocks(
-    function: Callable[[Tensor, Tensor], Tensor], numbers: Tensor, codes: Tensor, device: torch.device
-) -> Tensor:
-    """Apply `function` to gathered rows.
+def run_in_blocks(function: Callable[[Tensor, Tensor], Tensor], numbers: Tensor, codes: Tensor) -> Tensor:
+    """Apply `function` to gathered rows, on the CPU.
 
     Every block is padded to one size. Libraries choose their kernels by shape, so a row's result would otherwise
     depend, in its last digits, on how many rows came with it.
     """
-    rows, size = numbers.shape[1], _BLOCK_ROWS[device.type]
-    padding = (0, -rows % size if rows else size)
-    blocks = (functional.pad(part.to(device), padding).split(size, 1) for part in (numbers, codes))
-    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-        return torch.cat([function(*block) for block in zip(*blocks, strict=True)])[:rows].cpu()
+    rows = numbers.shape[1]
+    padding = (0, -rows % _BLOCK_ROWS if rows else _BLOCK_ROWS)
+    blocks = (torch.nn.functional.pad(part, padding).split(_BLOCK_ROWS, 1) for part in (numbers, codes))
+    return torch.cat([function(*block) for block in zip(*blocks, strict=True)])[:rows]

@@ -17,8 +17,9 @@ from nidsmon.errors import InputError
 from nidsmon.networks import ARCHITECTURES, is_supervised
 from nidsmon.schemas import MODEL_SCHEMAS, check_schema
 from nidsmon.schemas.columns import load_schema
+from nidsmon.scoring.devices import check_device
 from nidsmon.scoring.encoding import LEAST_KNEE, Encoding, Scaling
-from nidsmon.scoring.engine import choose_device
+from nidsmon.scoring.engine import Engine
 from nidsmon.scoring.families import FamilyNamer
 from nidsmon.scoring.model import SENSITIVITIES, Level, Model
 from nidsmon.scoring.scorer import SCORERS, AttackProbability
@@ -62,10 +63,10 @@ def load_model(model: StrPath | Model | None = None, device: str = "auto", sensi
         raise InputError(f"the sensitivity must be one of {', '.join(SENSITIVITIES)}, not {sensitivity!r}")
     if isinstance(model, Model):
         return model if sensitivity == "normal" else replace(model, sensitivity=sensitivity)
-    chosen_device, model = choose_device(device), model or default_model()
+    chosen_device, model = check_device(device), model or default_model()
     folder = find_model(model)
     try:
-        loaded = _read(folder)
+        loaded = _read(folder, chosen_device)
     except KeyError as error:
         raise InputError(f"the model {model} is damaged: {_DESCRIPTION} lacks {error}") from error
     except OSError as error:
@@ -73,12 +74,11 @@ def load_model(model: StrPath | Model | None = None, device: str = "auto", sensi
     except (ValueError, TypeError, AttributeError, ArithmeticError, RuntimeError, safetensors.SafetensorError) as error:
         cause = f"{_DESCRIPTION} is not JSON" if isinstance(error, json.JSONDecodeError) else str(error)
         raise InputError(f"the model {model} is damaged: {cause.splitlines()[0]}") from error
-    loaded.scorer.to(chosen_device)
     loaded.sensitivity = sensitivity
     return loaded
 
 
-def _read(folder: Path) -> Model:
+def _read(folder: Path, device: str) -> Model:
     description = json.loads(_read_file(folder / _DESCRIPTION))
     if description["format_version"] != FORMAT_VERSION:
         raise InputError(f"the model {folder} has format {description['format_version']!r}; upgrade nidsmon to use it")
@@ -115,7 +115,14 @@ def _read(folder: Path) -> Model:
     scorer.load_state_dict(weights, assign=True)
     provenance = {key: description[key] for key in _PROVENANCE}
     return Model(
-        folder.resolve().name, schema, architecture, encoding, scorer.eval(), levels, provenance, families=families
+        folder.resolve().name,
+        schema,
+        architecture,
+        encoding,
+        Engine(scorer.eval(), device),
+        levels,
+        provenance,
+        families=families,
     )
 
 
@@ -142,7 +149,7 @@ def check_destination(folder: Path, force: bool) -> None:
 
 def save_model(model: Model, folder: Path) -> None:
     """Both files are written in full before either takes its place. Other files in the folder stay."""
-    tensors = {name: tensor.cpu() for name, tensor in model.scorer.state_dict().items()}
+    tensors = dict(model.scorer.state_dict())
     if model.families:
         tensors |= {_FAMILIES + name: tensor for name, tensor in model.families.tensors().items()}
     weights = safetensors.torch.save(tensors)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import torch
 from numpy.typing import NDArray
 
 from nidsmon.errors import InputError
@@ -15,7 +14,7 @@ from nidsmon.networks.base import Classifier
 from nidsmon.schemas.columns import Column, Schema
 from nidsmon.schemas.tables import conform
 from nidsmon.scoring.encoding import Encoding
-from nidsmon.scoring.engine import run_in_blocks
+from nidsmon.scoring.engine import Engine, run_in_blocks
 from nidsmon.scoring.families import FamilyNamer
 from nidsmon.scoring.scorer import Scorer
 
@@ -54,7 +53,7 @@ class Model:
     schema: Schema
     architecture: str
     encoding: Encoding
-    scorer: Scorer
+    engine: Engine
     levels: dict[str, Level]  # By sensitivity.
     provenance: dict[str, Any] = field(default_factory=dict)  # What it was trained on, and how.
     sensitivity: str = "normal"
@@ -76,8 +75,12 @@ class Model:
         return isinstance(self.scorer.network, Classifier)
 
     @property
-    def device(self) -> torch.device:
-        return self.scorer.device
+    def scorer(self) -> Scorer:
+        return self.engine.scorer
+
+    @property
+    def device(self) -> str:
+        return self.engine.device
 
     def score(self, rows: "pd.DataFrame") -> "pd.DataFrame":
         """`rows` plus `results`."""
@@ -110,13 +113,13 @@ class Model:
 
     def scores(self, table: pa.Table) -> NDArray[np.float64]:
         """For a table that is already in the schema's form. Not negative; higher is worse."""
-        return run_in_blocks(self.scorer, *self.encoding.gather(table), self.device).double().numpy()
+        return self.engine.scores(*self.encoding.gather(table)).double().numpy()
 
     def is_anomalous(self, scores: NDArray[np.float64]) -> NDArray[np.bool_]:
         return scores > self.threshold
 
     def reasons(self, table: pa.Table) -> list[list[Reason]]:
-        parts = run_in_blocks(self.scorer.contributions, *self.encoding.gather(table), self.device)
+        parts = run_in_blocks(self.scorer.contributions, *self.encoding.gather(table))
         shares = (parts / parts.sum(1, keepdim=True)).nan_to_num(0).tolist()
         rows = table.select(self.encoding.columns).to_pylist()
         return [self._strongest(row, row_shares) for row, row_shares in zip(rows, shares, strict=True)]

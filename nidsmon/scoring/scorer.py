@@ -116,7 +116,7 @@ class WhitenedResiduals(Scorer):
         return self.network(inputs) + self.residual_means[self._best(self._features(inputs))]
 
     def adapt(self, blocks: Iterable[Tensor], floors: Tensor, latent_floor: float) -> None:
-        points = torch.cat([self._features(inputs).cpu() for inputs in blocks])
+        points = torch.cat([self._features(inputs) for inputs in blocks])
         scales = torch.ones(points.shape[1])
         if self._latent:  # Its unit is arbitrary, and the errors' is the range of a column.
             scales[: self._latent] = _LATENT_SPREAD / points[:, : self._latent].std(0).max().clamp(min=1e-6)

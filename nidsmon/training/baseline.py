@@ -8,7 +8,6 @@ from ipaddress import IPv6Address, ip_address
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from nidsmon.alerts.alert import Alert
 from nidsmon.alerts.mutes import Mute
@@ -74,7 +73,7 @@ def divide(traffic: Traffic, alerts: Sequence[Alert], mutes: Sequence[Mute]) -> 
     return Division(rows, fitted.flow_count, clean[is_later], left_out, attacks, marked)
 
 
-def learn(traffic: Division, seed: int, device: torch.device, progress: Progress | None = None) -> Baseline:
+def learn(traffic: Division, seed: int, device: str, progress: Progress | None = None) -> Baseline:
     recipe = replace(RECIPE, epochs=math.ceil(_STEPS / math.ceil(len(traffic.rows) / RECIPE.batch_size)))
     model = fit(traffic.rows, load_schema("behavior"), "cnvae", recipe, seed, device, progress)
     calibrate(model, traffic.later.flow_scores(model.scores), recipe)

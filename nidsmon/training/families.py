@@ -98,9 +98,9 @@ class FamilyTally:
         truth, is_known = families(kinds, self._schema), np.isin(kinds, self._kinds)
         is_new = ~is_known & (truth != NORMAL) & (truth != UNNAMED)
         for group, is_member in (("known_kinds", is_known), ("new_kinds", is_new), ("false_alarms", truth == NORMAL)):
-            self._counts[f"{group}_flagged"] += np.count_nonzero(named[is_member])
-            self._counts[f"{group}_right"] += np.count_nonzero((named == truth)[is_member])
-            self._counts[f"{group}_unknown"] += np.count_nonzero(named[is_member] == UNKNOWN)
+            self._counts[f"{group}_flagged"] += int(np.count_nonzero(named[is_member]))
+            self._counts[f"{group}_right"] += int(np.count_nonzero((named == truth)[is_member]))
+            self._counts[f"{group}_unknown"] += int(np.count_nonzero(named[is_member] == UNKNOWN))
 
     def figures(self) -> dict[str, float | None]:
         figures: dict[str, float | None] = {}

@@ -1,8 +1,10 @@
 """Trains a model of any architecture, and sets its thresholds."""
 
 import hashlib
+import logging
 import math
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +12,18 @@ import numpy as np
 import pyarrow as pa
 import torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
 from nidsmon.errors import InputError
 from nidsmon.networks import ARCHITECTURES, is_supervised
 from nidsmon.networks.base import Network
 from nidsmon.schemas.columns import Schema
+from nidsmon.scoring.devices import GPU
 from nidsmon.scoring.encoding import LEAST_KNEE, Encoding, Survey, fit_encoding
+from nidsmon.scoring.engine import Engine
 from nidsmon.scoring.model import SENSITIVITIES, Level, Model
 from nidsmon.scoring.scorer import SCORERS, Scorer, ThesisLoss, WhitenedResiduals
-from nidsmon.training.descent import Progress, descend
+from nidsmon.training.descent import Losses, Progress, descend
 from nidsmon.training.recipes import Recipe
 
 MIN_ROWS = 100  # Fewer leave next to nothing above the threshold's percentile.
@@ -28,6 +32,9 @@ _HELD_OUT_SHARE = 0.1
 _KNEE_QUANTILE = 0.5
 _LEAST_MIXTURE_ROWS, _ROWS_PER_COMPONENT, _MIXTURE_WEIGHTS = 5000, 100, 2_000_000
 _PROBABILITIES = {"low": 0.9, "normal": 0.5, "high": 0.1}  # A classifier's thresholds.
+_LEAST_GPU_WORK = 1e10  # Rows times weights. The CPU does less before a GPU has started.
+
+log = logging.getLogger(__name__)
 
 
 def check_settings(recipe: Recipe, seed: int) -> None:
@@ -41,7 +48,7 @@ def fit(
     architecture: str,
     recipe: Recipe,
     seed: int,
-    device: torch.device,
+    device: str,
     progress: Progress | None = None,
     survey: Survey | None = None,
     is_attack: NDArray[np.bool_] | None = None,
@@ -56,25 +63,55 @@ def fit(
     elif len(normal) == len(rows):
         raise InputError(f"{architecture} is a classifier and needs attacks to learn from, but all rows are normal")
     else:
-        labels = torch.tensor(is_attack, dtype=torch.float32, device=device)
+        labels = torch.tensor(is_attack, dtype=torch.float32)
     encoding = _encoding(rows, normal, schema, survey, recipe)
     recipe, held_out = replace(recipe, components=_components(recipe, len(normal), sum(encoding.widths()))), normal
     if recipe.components > 1:  # A mixture suits its own rows better than new ones.
         rows, held_out = _hold_out(normal, seed)
         normal = rows
-    gathered = [part.to(device) for part in encoding.gather(rows)]
-    with torch.random.fork_rng():  # The caller's random numbers are left alone.
-        torch.manual_seed(seed)
-        network = ARCHITECTURES[architecture].for_columns(encoding.widths(), **recipe.network)
-        if recipe.xavier:
-            _start_xavier_normal(network)
-        scorer = new_scorer(encoding, network, recipe).to(device)
-        losses = descend(scorer, gathered, labels, recipe, progress)
-    provenance = {"seed": seed, "recipe": asdict(recipe), "training_data": [], "losses": losses.by_epoch}
-    model = Model(architecture, schema, architecture, encoding, scorer.eval(), {}, provenance)
+    train = partial(_train, encoding, encoding.gather(rows), labels, architecture, recipe, seed, progress)
+    try:
+        scorer, losses, trained_on = train(device)
+    except RuntimeError as error:  # As torch reports every fault of a device.
+        if device == "cpu":
+            raise
+        log.warning("the GPU failed, so training starts again on the CPU: %s", str(error).partition("\n")[0])
+        scorer, losses, trained_on = train(device := "cpu")
+    used = {**asdict(recipe), "device": trained_on}
+    provenance = {"seed": seed, "recipe": used, "training_data": [], "losses": losses.by_epoch}
+    model = Model(architecture, schema, architecture, encoding, Engine(scorer, device), {}, provenance)
     adapt_scorer(model, normal, recipe)
     calibrate(model, model.scores(held_out), recipe, losses.last_epoch if isinstance(scorer, ThesisLoss) else None)
     return model
+
+
+def _train(
+    encoding: Encoding,
+    gathered: tuple[Tensor, Tensor],
+    labels: Tensor | None,
+    architecture: str,
+    recipe: Recipe,
+    seed: int,
+    progress: Progress | None,
+    device: str,
+) -> tuple[Scorer, Losses, str]:
+    """The scorer comes back on the CPU, with the name of the device that trained it."""
+    with torch.random.fork_rng([]):  # The caller's random numbers are left alone.
+        torch.default_generator.manual_seed(seed)
+        network = ARCHITECTURES[architecture].for_columns(encoding.widths(), **recipe.network)
+        if recipe.xavier:
+            _start_xavier_normal(network)
+        if device == "auto":
+            work = recipe.epochs * gathered[0].shape[1] * sum(weights.numel() for weights in network.parameters())
+            device = "cuda" if work >= _LEAST_GPU_WORK else "cpu"
+        with torch.random.fork_rng([GPU] if device == "cuda" else []):
+            if device == "cuda":
+                torch.cuda.manual_seed(seed)
+            scorer = new_scorer(encoding, network, recipe).to(device)
+            labels = None if labels is None else labels.to(device)
+            losses = descend(scorer, [part.to(device) for part in gathered], labels, recipe, progress)
+    scorer.zero_grad()
+    return scorer.cpu().eval(), losses, device
 
 
 def new_scorer(encoding: Encoding, network: Network, recipe: Recipe) -> Scorer:
@@ -128,10 +165,10 @@ def _start_xavier_normal(network: nn.Module) -> None:
 
 @torch.no_grad()
 def adapt_scorer(model: Model, normal: pa.Table, recipe: Recipe) -> None:
-    with torch.random.fork_rng():
-        torch.manual_seed(model.provenance["seed"])
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(model.provenance["seed"])
         sample = normal.take(torch.randperm(len(normal))[:_ADAPTING_ROWS].sort().values.numpy())
-        parts = (part.to(model.device).split(_ADAPTING_BLOCK, 1) for part in model.encoding.gather(sample))
+        parts = (part.split(_ADAPTING_BLOCK, 1) for part in model.encoding.gather(sample))
         blocks = (model.scorer.encoder(*block)[0] for block in zip(*parts, strict=True))
         model.scorer.adapt(blocks, model.encoding.variance_floors(recipe.variance_floor), recipe.variance_floor)
 

@@ -42,7 +42,7 @@ def _facts(model: Model, factor: float) -> list[tuple[str, str]]:
     sources = [str(each.get("file") or each.get("stream")) for each in model.provenance["training_data"]]
     changed = f"{factor:.3g}× " * (factor != 1)
     return [
-        ("Model", f"{model.name}, on {model.device.type}"),
+        ("Model", f"{model.name}, on {model.device}"),
         ("Network", f"{model.architecture}, {weights:,} weights"),
         ("Score", model.scorer.meaning),
         ("Reads", f"{len(model.encoding.columns)} columns of {model.schema.name} records"),

@@ -45,7 +45,7 @@ class Counters(Static, Follower):
                 ("muted", f"{counts['muted_alerts']:,}", "strong"),
             ],
             [
-                ("model", f"{printable(model.name)} on {model.device.type}", "strong"),
+                ("model", f"{printable(model.name)} on {model.device}", "strong"),
                 (
                     "fit",
                     "no sign of a misfit" if fits else "does not fit: learn this network on tab 5",

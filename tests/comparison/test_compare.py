@@ -16,7 +16,7 @@ from nidsmon.comparison.protocols import PROTOCOLS
 from nidsmon.comparison.published import PUBLISHED
 from nidsmon.comparison.summary import spread
 from nidsmon.schemas.columns import load_schema
-from nidsmon.scoring.engine import choose_device
+from nidsmon.scoring.devices import check_device
 from nidsmon.training.rows import read_rows
 
 PAIRS = "nsl-kdd-train-*"
@@ -144,7 +144,7 @@ def test_bad_usage_writes_nothing(run, data, tmp_path, options, message):
 
 
 def test_every_published_figure_has_a_default_run():
-    models = {entrant.name for entrant in choose_entrants((), None, choose_device("cpu"))}
+    models = {entrant.name for entrant in choose_entrants((), None, check_device("cpu"))}
     assert {model for _, model, _ in PUBLISHED} <= models
     assert [protocol.name for protocol in choose_protocols(())] == list(PROTOCOLS)
     assert all(figure in PROTOCOLS[protocol].figures for protocol, _, figure in PUBLISHED)

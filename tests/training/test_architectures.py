@@ -72,7 +72,7 @@ def test_a_classifier_learns_its_labels(narrow, arch):
         read_rows([narrow], schema, True),
         replace(recipe_for(arch), epochs=12, batch_size=52, learning_rate=0.02),
     )
-    model = fit(rows.table, schema, arch, recipe, 0, torch.device("cpu"), is_attack=rows.is_attack)
+    model = fit(rows.table, schema, arch, recipe, 0, "cpu", is_attack=rows.is_attack)
     assert np.array_equal(model.is_anomalous(model.scores(rows.table)), rows.is_attack)
 
 

@@ -1,0 +1,1 @@
+"""The engine's checks and timings, on generated rows."""
