@@ -11,10 +11,12 @@ import numpy as np
 from nidsmon.capture.frames import FRAME, MICROSECOND, SECOND
 from nidsmon.compiled import Array, Row, inline, kernel, record_type
 from nidsmon.compiled.bytes import ordered32
+from nidsmon.compiled.prefetch import CACHE_LINE, prefetch
 
 MAX_RECORD_BYTES = 16 << 20  # Wireshark's limit for a block; the largest packets have 512 KiB.
 MAX_INTERFACES = 4096
 MAGIC_BYTES = 4
+_READ_AHEAD = 4096
 _LATEST_SECOND = 2**32  # Later times are clamped, so that sums of times cannot overflow.
 
 _PCAP_FILE_HEADER = 24
@@ -78,6 +80,13 @@ def _describe(frame: Row, time: int, offset: int, captured: int, wire_length: in
     frame.captured, frame.wire_length = captured, max(captured, min(wire_length, MAX_RECORD_BYTES))
 
 
+@inline
+def _read_ahead(data: Array, at: int, length: int) -> None:
+    """Only a record's length says where the next one lies, so all that follows is fetched."""
+    for offset in range(at + _READ_AHEAD, at + _READ_AHEAD + min(length, _READ_AHEAD), CACHE_LINE):
+        prefetch(data, offset)
+
+
 @kernel
 def _walk_pcap(
     data: Array, at: int, big_endian: bool, fraction_unit: int, link_type: int, frames: Array
@@ -93,6 +102,7 @@ def _walk_pcap(
             break
         _describe(frames[count], time, at + _PCAP_RECORD_HEADER, captured, wire_length, link_type)
         count += 1
+        _read_ahead(data, at, _PCAP_RECORD_HEADER + captured)
         at += _PCAP_RECORD_HEADER + captured
     return count, at, _NEEDS_MORE
 
@@ -199,5 +209,6 @@ def _walk_pcapng(
             captured = min(wire_length, length - _SIMPLE_HEADER - 4, interface.snap_length or wire_length)
             _describe(frames[count], latest_time[0], at + _SIMPLE_HEADER, captured, wire_length, interface.link_type)
             count += 1
+        _read_ahead(data, at, length)
         at += length
     return count, at, _NEEDS_MORE

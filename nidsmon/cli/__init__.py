@@ -1,5 +1,7 @@
 """The commands. Each imports what is heavy only when it runs, and every failure ends in one line."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -36,6 +38,9 @@ app.add_typer(datasets.app)
 
 
 def main() -> int:
+    # Torch and Numba import a million objects that never die, and the collector would keep looking through them.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     report_logs()
     try:
         if not sys.argv[1:] and sys.stdin.isatty() and detect.has_terminal():

@@ -13,6 +13,7 @@ from nidsmon.capture.link_types import describe_unsupported
 from nidsmon.capture.unwrap import unwrap
 from nidsmon.compiled import NONE, Array, Row, inline, kernel
 from nidsmon.compiled.bytes import big16, big32, big64, byte
+from nidsmon.compiled.prefetch import CACHE_LINE, prefetch
 from nidsmon.flows.dns import measure_question
 from nidsmon.flows.fragments import TCP_FIRST_PART, Datagrams, follow_fragment, new_datagrams, open_tunnel
 from nidsmon.flows.packets import (
@@ -34,6 +35,7 @@ from nidsmon.flows.packets import (
 from nidsmon.flows.tunnels import MAX_TUNNELS, find_tunnel
 
 _VLAN_BITS = 24
+_FRAMES_AHEAD = 12
 _BLANK, _OUTER = 0, 1  # The rows of the spare packets.
 
 _IPV4_HEADER, _EXTENSION_HEADER, _TCP_HEADER = 20, 8, 20
@@ -242,6 +244,9 @@ def _decode(
     data: Array, frames: Array, packets: Array, spare: Array, datagrams: Datagrams, counts: Array, max_depth: int
 ) -> None:
     for number in range(len(frames)):
+        coming = frames[min(number + _FRAMES_AHEAD, len(frames) - 1)].offset
+        for line in range(3):  # Enough for the headers of most tunnels.
+            prefetch(data, coming + line * CACHE_LINE)
         frame, packet, outcome = frames[number], packets[number], Outcome.FILTERED
         _start(packet, frame)
         if frame.kept:

@@ -63,6 +63,7 @@ PACKET = record_type(
     # Set by the tracker.
     flow_id="i8",
     flow_slot="i4",
+    bucket="i4",
     end="u1",  # 0 if it came from the same end as its flow's first packet, else 1.
     opens_flow="?",
     side="u1",  # SRC if the side that opened its flow sent it, as far as is known by then.

@@ -12,12 +12,14 @@ import numpy as np
 from nidsmon.capture.frames import SECOND
 from nidsmon.compiled import NONE, Array, Row, inline, record_type
 from nidsmon.compiled.links import append_to_list, empty_heads, hash_seed, mix, remove_from_list
+from nidsmon.compiled.prefetch import CACHE_LINE, prefetch
 from nidsmon.flows.flow import FLOW, Event
 from nidsmon.flows.packets import DST, SRC, TCP
 from nidsmon.flows.policy import Timer
 
 TICK = SECOND // 8
 WHEEL_TICKS = 256  # More than a report interval.
+_FLOW_BYTES = FLOW.itemsize
 EXPENDABLE, ESTABLISHED = 0, WHEEL_TICKS  # Where each half of the wheel starts.
 
 _STATE = record_type(
@@ -109,6 +111,13 @@ def bucket_of(table: FlowTable, packet: Row) -> int:
     """The same for both directions."""
     seed, mask = table.state[0].seed, len(table.buckets) - 1
     return (_hash_of_end(seed, packet, SRC) + _hash_of_end(seed, packet, DST) + packet.protocol) & mask
+
+
+@inline
+def fetch_flow(table: FlowTable, slot: int) -> None:
+    if slot != NONE:
+        for offset in range(0, _FLOW_BYTES, CACHE_LINE):
+            prefetch(table.flows, slot * _FLOW_BYTES + offset)
 
 
 @inline

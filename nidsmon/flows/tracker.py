@@ -12,6 +12,7 @@ import numpy as np
 from nidsmon.capture.frames import LARGEST_REORDERING
 from nidsmon.compiled import NONE, Array, Row, inline, kernel
 from nidsmon.compiled.links import add_to_chain, remove_from_chain
+from nidsmon.compiled.prefetch import prefetch
 from nidsmon.flows import tcp
 from nidsmon.flows.flow import REPORT_INTERVAL, SETTLE_DELAY, Ending, Event, State
 from nidsmon.flows.packets import DST, SRC, TCP, UDP, Outcome
@@ -22,6 +23,7 @@ from nidsmon.flows.table import (
     allocate,
     bucket_of,
     emit,
+    fetch_flow,
     find,
     is_from,
     most_expendable,
@@ -36,6 +38,7 @@ from nidsmon.flows.traits import is_icmp
 MAX_FLOWS = 1 << 20
 _EVENT_CAPACITY = 1 << 13
 _EVENTS_PER_STEP = 4
+_AHEAD = 16  # Packets.
 _SLOTS_PER_PACKET = 2  # A flow and a message.
 _REPORT_TICKS = REPORT_INTERVAL // TICK
 _NEVER = np.iinfo(np.int64).max
@@ -130,6 +133,7 @@ def _settle_oldest(table: FlowTable) -> None:
     unit = table.flows[state.first_to_settle]
     flow = table.flows[unit.flow_slot]
     state.first_to_settle, unit.settled = unit.next_to_settle, True
+    fetch_flow(table, unit.next_to_settle)
     flow.unsettled -= 1
     emit(table, unit, Event.SETTLED)
     if unit.is_message:
@@ -145,6 +149,8 @@ def _settle_oldest(table: FlowTable) -> None:
 @inline
 def _wake(table: FlowTable, flow: Row) -> None:
     state = table.state[0]
+    fetch_flow(table, table.flows[flow.next].next)
+    prefetch(table.buckets, table.flows[flow.next].bucket * table.buckets.itemsize)
     if flow.deadline <= state.clock:
         _end(table, flow, Ending.NATURAL)
         return
@@ -287,7 +293,7 @@ def _update(table: FlowTable, flow: Row, packet: Row, side: int) -> None:
 
 @inline
 def _add(table: FlowTable, packet: Row) -> None:
-    bucket = bucket_of(table, packet)
+    bucket = np.int64(packet.bucket)
     slot, side = find(table, packet, bucket)
     if slot != NONE:
         flow = table.flows[slot]
@@ -300,10 +306,23 @@ def _add(table: FlowTable, packet: Row) -> None:
     _update(table, table.flows[slot], packet, side)
 
 
+@inline
+def _look_ahead(table: FlowTable, packets: Array, number: int) -> None:
+    """Hash one packet, and fetch its bucket, and the flow in an earlier one's."""
+    if number < len(packets):
+        packets[number].bucket = bucket = bucket_of(table, packets[number])
+        prefetch(table.buckets, bucket * table.buckets.itemsize)
+    if 0 <= number - _AHEAD // 2 < len(packets):
+        fetch_flow(table, table.buckets[packets[number - _AHEAD // 2].bucket])
+
+
 @kernel
 def _track(table: FlowTable, packets: Array, now: int) -> tuple[int, bool]:
     """How many packets were taken, and whether all the work is done."""
+    for number in range(_AHEAD):
+        _look_ahead(table, packets, number)
     for number in range(len(packets) + (1 if now else 0)):
+        _look_ahead(table, packets, number + _AHEAD)
         table.state[0].packets_taken = number
         # Only packets may set the clock after a step back; a tick would change what the next packet's time means.
         if number == len(packets) and now < table.state[0].clock - LARGEST_REORDERING:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar, cast
 
 from rich.style import Style
 from textual import events
@@ -49,14 +49,14 @@ def in_background(
     """Do `work` in a thread, and `then` in the UI's. A failure is told if the user can act on it, or else raised."""
 
     def run() -> None:
-        outcome: Callable[[], Any]
+        outcome: Callable[[], object]
         try:
             outcome = partial(then, work())
         except (NidsmonError, OSError) as error:
             outcome = partial(failed or partial(tell, widget, is_problem=True), str(error))
         except Exception as error:
             outcome = partial(_raise, error)
-        widget.post_message(events.Callback(outcome))
+        widget.post_message(events.Callback(cast("Callable[[], None]", outcome)))
 
     threading.Thread(target=run).start()
 
