@@ -19,7 +19,7 @@ from nidsmon.errors import InputError
 from nidsmon.storage import StrPath
 from nidsmon.threads import in_background
 
-CHUNK_BYTES = 4 << 20
+CHUNK_BYTES = 2 << 20  # From 4 MiB on, NumPy asks for huge pages, which the kernel must clear each time.
 _MERGED_CHUNK_BYTES = 256 << 10
 _PEEK_BYTES = 4096
 _CHUNKS_AHEAD = 2

@@ -1,13 +1,12 @@
 """The commands. Each imports what is heavy only when it runs, and every failure ends in one line."""
 
-import atexit
-import gc
 import os
 import sys
 
 import typer
 
 from nidsmon.cli import baseline, compare, datasets, detect, extract, listings, mute, tables
+from nidsmon.cli.process import tune_memory
 from nidsmon.cli.terminal import report_logs, say
 from nidsmon.errors import InputError, NidsmonError, in_one_line
 
@@ -38,9 +37,7 @@ app.add_typer(datasets.app)
 
 
 def main() -> int:
-    # Torch and Numba import a million objects that never die, and the collector would keep looking through them.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    tune_memory()
     report_logs()
     try:
         if not sys.argv[1:] and sys.stdin.isatty() and detect.has_terminal():

@@ -17,6 +17,7 @@ from nidsmon.api.sources import open_captures, open_interface
 from nidsmon.cli import options
 from nidsmon.cli.each import Cluster, Each, Workers, refuse_given, run_each
 from nidsmon.cli.options import option
+from nidsmon.cli.process import skip_probes
 from nidsmon.cli.terminal import packets_in_words, say, show, showing_progress, stopping_on_signal
 from nidsmon.errors import InputError
 from nidsmon.storage import STANDARD_OUTPUT
@@ -159,6 +160,7 @@ def has_terminal() -> bool:
 
 
 def _run(source: "Source", files: _Files, **options: Any) -> None:
+    skip_probes()
     load = partial(monitor_for, source, **options, **files.paths)
     if files.shows_dashboard:
         from nidsmon.ui.app import run_dashboard

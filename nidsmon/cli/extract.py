@@ -8,6 +8,7 @@ from typer import Option
 import nidsmon
 from nidsmon.cli.each import Cluster, Each, Workers, refuse_given, run_each
 from nidsmon.cli.options import Captures, Filter, Force, Summary, option
+from nidsmon.cli.process import skip_probes
 from nidsmon.cli.terminal import packets_in_words, say, showing_progress, stopping_on_signal
 from nidsmon.schemas import SCHEMAS
 from nidsmon.wording import counted
@@ -50,6 +51,7 @@ def extract(
         archive = nidsmon.extract_each(captures, output, schema, bpf, **form, **jobs, summary=summary, force=force)
         return run_each(archive, summary)
     refuse_given("needs --each", **jobs)
+    skip_probes()
     extraction = nidsmon.Extraction(captures, schema, bpf, **form)
     with stopping_on_signal(extraction.source.stop), showing_progress(extraction.source):
         extraction.write(output, summary, force)
