@@ -24,6 +24,11 @@ SEARCH_PATH = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PA
 LONG_INTERVAL = "3600"
 
 API_SCRIPT = "import sys, nidsmon; print(len(nidsmon.extract(sys.argv[1])))"
+ASSEMBLED_SCRIPT = f"""
+import runpy, sys
+sys.path.append({str(Path(__file__).parents[1])!r})
+runpy.run_module("benchmarks.assembled", run_name="__main__")
+"""
 NFSTREAM_SCRIPT = """
 import sys
 from nfstream import NFStreamer
@@ -126,7 +131,6 @@ def _nidsmon(label: str, subcommand: str, *options: str) -> Contender:
 
 NIDSMON = (
     _nidsmon("`nidsmon extract` to Parquet", "extract", "-o", "flows.parquet"),
-    _nidsmon("`nidsmon extract` to CSV", "extract", "-o", "flows.csv"),
     _nidsmon("`nidsmon extract --schema nsl-kdd` to Parquet", "extract", "-o", "flows.parquet", "--schema", "nsl-kdd"),
     _nidsmon("`nidsmon replay --headless`", "replay", "--headless", "--alerts", "alerts.json"),
     Contender("`nidsmon.extract()` in Python", (sys.executable, "-c", API_SCRIPT, CAPTURE), _api_counts, "nidsmon"),
@@ -141,6 +145,7 @@ C_PEERS = (
         ("argus", "-X", "-S", LONG_INTERVAL, "-r", CAPTURE, "-w", "flows.argus"),
         _argus_counts,
         count_program="racount",
+        most_runs=1,
     ),
     # -B starts with an eighth of the default flow cache, which is quicker to set up and grows when needed.
     Contender(
@@ -151,3 +156,12 @@ C_PEERS = (
     ),
 )
 CONTENDERS = (*NIDSMON, NFSTREAM, *C_PEERS)
+ASSEMBLED = tuple(
+    Contender(
+        f"{meter}, then the plain layers",
+        (sys.executable, "-c", ASSEMBLED_SCRIPT, meter.lower(), CAPTURE),
+        _api_counts,
+        most_runs=1,
+    )
+    for meter in ("Argus", "nfstream")
+)

@@ -36,12 +36,12 @@ _CLEAR_BOX = "\x15"
 class Terminal:
     """The dashboard, seen as the bytes that it writes."""
 
-    def __init__(self, *arguments: object) -> None:
+    def __init__(self, *arguments: object, prefix: Sequence[str] = ()) -> None:
         self._screen, theirs = pty.openpty()
         fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HH4x", ROWS, COLUMNS))
         environment = os.environ | {"TERM": "xterm-256color", "LANG": "C.UTF-8"}
         streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
-        command = [*NIDSMON, *map(str, arguments)]
+        command = [*prefix, *NIDSMON, *map(str, arguments)]
         self.process = subprocess.Popen(command, env=environment, start_new_session=True, **streams)  # type: ignore[call-overload]
         os.close(theirs)
         self.has_finished = False

@@ -1,6 +1,8 @@
 """Runs one command and measures its wall time and peak memory. Linux only."""
 
+import math
 import os
+import signal
 import subprocess
 import threading
 import time
@@ -9,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SAMPLE_SECONDS = 0.05
+MOST_BYTES = 8e9
 MEMORY_NOTE = (
     "Peak MB is resident memory: the kernel's peak for the largest process or, if higher, the sum over the process "
     f"tree sampled every {SAMPLE_SECONDS} s, in which shared pages count once per process."
@@ -19,6 +22,10 @@ class CommandFailed(Exception):
     pass
 
 
+class CommandStopped(CommandFailed):
+    pass
+
+
 @dataclass(frozen=True)
 class Measurement:
     seconds: float
@@ -26,22 +33,28 @@ class Measurement:
     output: str
 
 
-def measure(command: Sequence[str], folder: Path) -> Measurement:
-    """Runs the command in the folder.
+def measure(command: Sequence[str], folder: Path, most_seconds: float = math.inf) -> Measurement:
+    """Runs the command in the folder. It is stopped, with its children, once it takes too long or too much memory.
 
     The kernel's peak for a child starts at its parent's size, so the caller must not import anything large.
     """
     output, errors = folder / "stdout.txt", folder / "stderr.txt"
     samples = [0]
-    finished = threading.Event()
+    finished, stopped = threading.Event(), threading.Event()
 
     def sample(pid: int) -> None:
         while not finished.wait(SAMPLE_SECONDS):
             samples.append(_resident_bytes_of_tree(pid))
+            if samples[-1] > MOST_BYTES or time.perf_counter() - started > most_seconds:
+                stopped.set()
+                os.killpg(pid, signal.SIGKILL)
+                return
 
     with output.open("wb") as stdout, errors.open("wb") as stderr:
         started = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
+        process = subprocess.Popen(
+            command, cwd=folder, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, process_group=0
+        )
         threading.Thread(target=sample, args=(process.pid,), daemon=True).start()
         try:
             _, status, usage = os.wait4(process.pid, 0)
@@ -50,6 +63,8 @@ def measure(command: Sequence[str], folder: Path) -> Measurement:
         finally:
             finished.set()
             process.kill()  # Does nothing unless the wait was interrupted.
+    if stopped.is_set():
+        raise CommandStopped(f"stopped after {seconds:.0f} s, at {max(samples) / 1e6:,.0f} MB")
     if process.returncode != 0:
         last_line = errors.read_text(errors="replace").strip().splitlines()[-1:]
         raise CommandFailed(f"exit status {process.returncode}: {''.join(last_line)}")

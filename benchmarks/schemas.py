@@ -3,6 +3,7 @@
 python -m benchmarks.schemas [--packets N] [--seed N] [--runs 3] [CAPTURE]
 """
 
+import argparse
 import json
 import sys
 import tempfile
@@ -79,7 +80,7 @@ def cells(runs: list[Run], baseline: list[Run]) -> list[str]:
 
 
 def main() -> None:
-    options, capture = parse_options(__doc__)
+    options, capture = parse_options(argparse.ArgumentParser(description=__doc__))
     runs = run_all(capture, generated_capture(options.mix, WARM_UP_PACKETS, options.seed), options.runs)
     table = markdown_table(HEADINGS, [[f"`{schema}`", *cells(runs[schema], runs[BASELINE])] for schema in SCHEMAS])
     print(*setting(capture, runs[BASELINE][0].packets), "", *table, "", *(f"- {note}" for note in NOTES), sep="\n")

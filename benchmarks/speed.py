@@ -10,8 +10,8 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.capture_options import add_capture_options, default_capture, positive_integer
-from benchmarks.contenders import CONTENDERS, Contender, Counts
-from benchmarks.measure import CommandFailed, Measurement, measure
+from benchmarks.contenders import ASSEMBLED, CONTENDERS, Contender, Counts
+from benchmarks.measure import CommandFailed, CommandStopped, Measurement, measure
 from benchmarks.speed_report import Result, report
 
 REPOSITORY = Path(__file__).resolve().parent.parent
@@ -36,17 +36,18 @@ def warm_page_cache(capture: Path) -> None:
             pass
 
 
-def run_once(contender: Contender, capture: Path) -> tuple[Measurement, Counts]:
+def run_once(contender: Contender, capture: Path, limit: float) -> tuple[Measurement, Counts]:
     with tempfile.TemporaryDirectory(prefix="nidsmon-speed-") as name:
-        measurement = measure(contender.command_for(capture), Path(name))
+        measurement = measure(contender.command_for(capture), Path(name), limit)
         counts = contender.read_counts(Path(name), measurement.output)
     if counts.flows == 0:
         raise CommandFailed("found no flows")
     return measurement, counts
 
 
-def run_all(capture: Path, warm_up_capture: Path, runs: int) -> dict[Contender, Result]:
-    results = {contender: Result() for contender in CONTENDERS}
+def run_all(capture: Path, warm_up_capture: Path, options: argparse.Namespace) -> dict[Contender, Result]:
+    results = {contender: Result() for contender in CONTENDERS + ASSEMBLED * options.assembled}
+    runs = options.runs
     for contender, result in results.items():
         if missing := contender.missing():
             result.problem = f"missing: {', '.join(missing)}"
@@ -58,7 +59,10 @@ def run_all(capture: Path, warm_up_capture: Path, runs: int) -> dict[Contender, 
             if result.problem or run > (contender.most_runs or runs):
                 continue
             try:
-                measurement, counts = run_once(contender, capture if run > 0 else warm_up_capture)
+                measurement, counts = run_once(contender, capture if run > 0 else warm_up_capture, options.limit)
+            except CommandStopped as error:
+                result.problem = str(error)
+                continue
             except (CommandFailed, OSError) as error:
                 result.problem = f"failed: {error}"
                 continue
@@ -80,9 +84,8 @@ def reject_partial_runs(results: dict[Contender, Result], packets: int) -> None:
             result.problem = f"failed: counted {counted:,} of {packets:,} packets"
 
 
-def parse_options(description: str | None) -> tuple[argparse.Namespace, Path]:
+def parse_options(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, Path]:
     """The options, and the capture that they pick."""
-    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("capture", nargs="?", type=Path, help="default: a generated one, kept in benchmarks/data/")
     add_capture_options(parser)
     parser.add_argument("--runs", type=positive_integer, default=3, help="default: %(default)s")
@@ -93,14 +96,17 @@ def parse_options(description: str | None) -> tuple[argparse.Namespace, Path]:
 
 
 def main() -> None:
-    options, capture = parse_options(__doc__)
-    results = run_all(capture, generated_capture(options.mix, WARM_UP_PACKETS, options.seed), options.runs)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--limit", type=float, default=600, help="seconds for one command; default: %(default)s")
+    parser.add_argument("--assembled", action="store_true", help="also time a peer that feeds the plain layers")
+    options, capture = parse_options(parser)
+    results = run_all(capture, generated_capture(options.mix, WARM_UP_PACKETS, options.seed), options)
     # Of someone else's capture, the size is known only from what the tools counted.
     most_counted = max(max(result.packet_counts, default=0) for result in results.values())
     packets = most_counted if options.capture else options.packets
     reject_partial_runs(results, packets)
     print(report(capture, packets, results))
-    sys.exit(any(result.problem and not contender.missing() for contender, result in results.items()))
+    sys.exit(any((result.problem or "").startswith("failed") for result in results.values()))
 
 
 if __name__ == "__main__":

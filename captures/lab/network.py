@@ -128,6 +128,9 @@ class Network:
     def plug_in(self, host: Host, port: str) -> None:
         """Join `port`, the switch's end of the host's link, to the bridge and configure the host's end."""
         self.switch.run("ip", "link", "set", port, "master", self.switch.interface, "up")
+        self.configure(host)
+
+    def configure(self, host: Host) -> None:
         steps = [f"link set {host.interface} up"]
         steps += [f"address add {address}/32 dev {host.interface}" for address in host.addresses]
         steps += [f"route add {subnet} dev {host.interface}" for subnet in self.subnets]

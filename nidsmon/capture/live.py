@@ -19,7 +19,7 @@ from nidsmon.capture.frames import FRAME, MICROSECOND, SECOND, Batches, FrameBat
 from nidsmon.errors import InputError, NidsmonError
 
 _SNAP_LENGTH = 262144  # Whole packets: pcapy's batches do not give the length on the wire.
-_BUFFER_BYTES = 64 << 20
+BUFFER_BYTES = 64 << 20
 _BLOCK_TIMEOUT_MS = 100  # Each timeout uses up a block of the buffer, so a shorter one would lose packets sooner.
 _DELIVERY_DELAY = SECOND // 2  # By then the kernel has handed a packet over.
 _BATCH_FRAMES = 8192
@@ -74,7 +74,7 @@ class LiveSource(Source):
         self._handle.set_snaplen(_SNAP_LENGTH)
         self._handle.set_promisc(True)
         self._handle.set_timeout(_BLOCK_TIMEOUT_MS)
-        self._handle.set_buffer_size(_BUFFER_BYTES)
+        self._handle.set_buffer_size(BUFFER_BYTES)
         if (status := self._handle.activate()) < 0:
             raise self._refusal(status)
         if bpf:
