@@ -182,7 +182,7 @@ def _print_alerts(monitor: "Monitor", tell: Callable[[str], None]) -> None:
     with stopping_on_signal(monitor.stop), showing_progress(monitor.source):
         say(
             f"Scoring {monitor.source.name} with the model {model.name} on {model.device}; "
-            f"it expects to flag {model.false_alarm_rate:.2%} of ordinary flows"
+            f"it expects to flag up to {model.false_alarm_rate:.2%} of ordinary flows"
         )
         for alert in monitor:
             severity = f"{SEVERITIES[alert.severity]} ({multiple(alert.ratio)} threshold)"

@@ -293,7 +293,7 @@ def _update(table: FlowTable, flow: Row, packet: Row, side: int) -> None:
 
 @inline
 def _add(table: FlowTable, packet: Row) -> None:
-    bucket = np.int64(packet.bucket)
+    bucket: int = np.int64(packet.bucket)  # type: ignore[assignment]
     slot, side = find(table, packet, bucket)
     if slot != NONE:
         flow = table.flows[slot]

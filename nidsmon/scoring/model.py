@@ -41,7 +41,7 @@ class Reason:
 
 @dataclass(frozen=True)
 class Level:
-    """A threshold, and the share of ordinary records or flows that passed it when it was set."""
+    """A threshold, and the share of ordinary records or flows that are expected to pass it."""
 
     threshold: float
     false_alarm_rate: float

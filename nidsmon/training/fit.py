@@ -181,13 +181,15 @@ def calibrate(
     The thesis takes the percentile of training `losses` instead; the rates are still those of the scores.
     """
     for name, factor in SENSITIVITIES.items():
+        allowed, least = factor * recipe.false_alarm_rate, 0.0
         if model.is_classifier:
             threshold = _PROBABILITIES[name]
         else:
             least = recipe.least_error / model.scorer.encoder.width / math.sqrt(factor)
-            quantile = 1 - factor * recipe.false_alarm_rate
-            threshold = max(threshold_at(scores if losses is None else losses, quantile), least)
-        model.levels[name] = Level(threshold, round(max(int((scores > threshold).sum()), 1) / len(scores), 5))
+            threshold = max(threshold_at(scores if losses is None else losses, 1 - allowed), least)
+        # Next to none of these scores pass the floor, which would promise too much of other traffic.
+        rate = allowed if threshold == least else max(int((scores > threshold).sum()), 1) / len(scores)
+        model.levels[name] = Level(threshold, round(rate, 5))
 
 
 def threshold_at(scores: NDArray[np.float64], quantile: float) -> float:
