@@ -25,16 +25,17 @@ from nidsmon.capture.live import BUFFER_BYTES
 
 SENDERS, TARGET = [f"10.99.0.{number}" for number in range(2, 202)], "10.99.0.1"
 LOADS = {"Long flows": (10_000, 200), "40 packets a flow": (40, 64), "4 packets a flow": (4, 64)}  # And frame bytes.
-MOST_SECONDS, SETTLING_SECONDS = 30, 8
+PORT, MOST_SECONDS = 9000, 30
 NFSTREAM_SCRIPT = f"""
 import sys
 from nfstream import NFStreamer
 for flow in NFStreamer(sys.argv[1], n_dissections=0, idle_timeout=3, socket_buffer_size={BUFFER_BYTES}):
-    print(flow.bidirectional_packets, flush=True)
+    if flow.dst_port == {PORT}:
+        print(flow.bidirectional_packets, flush=True)
 """
 
 
-def write_load(path: Path, packets: int, per_flow: int, frame_bytes: int) -> None:
+def write_load(path: Path, packets: int, per_flow: int, frame_bytes: int, port: int = PORT) -> None:
     """UDP, with 100 flows going on at a time. No host has the frames' MAC address, so nothing answers."""
     numbers = np.arange(packets)
     flows = numbers // (100 * per_flow) * 100 + numbers % 100
@@ -44,7 +45,7 @@ def write_load(path: Path, packets: int, per_flow: int, frame_bytes: int) -> Non
     records["ethernet"] = 0x0200, 0, 1, 0x0200, 0, 2, 0x0800
     records["ip"] = 0x4500, frame_bytes - 14, 0, 0, 0x4011, 0, 0x0A63, 0, 0x0A63, 1
     records["ip"][:, 7] = 2 + flows % len(SENDERS)
-    records["udp"] = 0, 9000, frame_bytes - 34, 0
+    records["udp"] = 0, port, frame_bytes - 34, 0
     records["udp"][:, 0] = 10_000 + flows // len(SENDERS)
     path.write_bytes(FILE_HEADER + records.tobytes())
 
@@ -71,6 +72,8 @@ def nidsmon_loss(sender: Host, target: Host, load: Path) -> list[str]:
 
 
 def nfstream_loss(sender: Host, target: Host, load: Path) -> list[str]:
+    """Its flows expire only as packets come, so a trickle follows the load until it reports no more."""
+    write_load(trickle := load.with_name("trickle.pcap"), 1000, 10, 64, PORT + 1)
     with (counts := load.with_suffix(".txt")).open("w") as output:
         meter = target.spawn(
             sys.executable, "-c", NFSTREAM_SCRIPT, target.interface, stdout=output, stderr=subprocess.DEVNULL
@@ -78,7 +81,7 @@ def nfstream_loss(sender: Host, target: Host, load: Path) -> list[str]:
     time.sleep(3)
     sent, size = send(sender, load), -1
     while size != (size := counts.stat().st_size):
-        time.sleep(SETTLING_SECONDS)
+        sender.run("tcpreplay", "--pps=200", "-i", sender.interface, trickle)
     stop(meter)
     return cells(*sent, sum(map(int, counts.read_text().split())))
 
@@ -89,7 +92,7 @@ def cells(sent: int, rate: float, seen: int) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--packets", type=int, default=4_000_000, choices=range(1, 20_000_001), metavar="N")
+    parser.add_argument("--packets", type=int, default=3_000_000, choices=range(1, 20_000_001), metavar="N")
     packets, rows = parser.parse_args().packets, []
     if reason := why_unavailable("tcpreplay"):
         sys.exit(reason)
