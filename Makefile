@@ -10,7 +10,7 @@ demo: $(INSTALLED)
 	$(VENV)/bin/nidsmon demo
 
 test: $(INSTALLED)
-	$(VENV)/bin/pytest
+	$(VENV)/bin/pytest --numprocesses 2
 
 lint: $(INSTALLED)
 	$(VENV)/bin/ruff check

@@ -9,6 +9,7 @@ from logging.handlers import BufferingHandler
 import torch
 from torch import Tensor
 
+from benchmarks.engine.layers import assert_like_the_plain_layers, assert_the_first_of_equals_wins
 from benchmarks.engine.rows import generated_rows, trained
 from nidsmon.scoring.engine import Engine
 from nidsmon.scoring.gpu import BLOCK_SIZES
@@ -37,6 +38,13 @@ def warnings() -> Iterator[list[logging.LogRecord]]:
         yield handler.buffer
     finally:
         log.removeHandler(handler)
+
+
+def outputs_gradients_and_ties_are_those_of_the_plain_layers(device: str) -> None:
+    torch.manual_seed(0)
+    assert_like_the_plain_layers(device, torch.float32, 256, inputs=122)
+    assert_like_the_plain_layers(device, torch.float32, 70, inputs=45, maps=11, kernel=2, pool=3)
+    assert_the_first_of_equals_wins(device, torch.float32)
 
 
 def every_batch_size_gives_the_scores_of_float64(device: str) -> None:
@@ -101,6 +109,7 @@ def a_device_lost_in_mid_batch_costs_no_row(device: str) -> None:
 
 
 CHECKS = (
+    outputs_gradients_and_ties_are_those_of_the_plain_layers,
     every_batch_size_gives_the_scores_of_float64,
     models_trained_on_the_device_score_alike_on_both,
     running_out_of_memory_shrinks_the_batch,

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from benchmarks.engine.rows import SCHEMA, generated_rows, trained
 from benchmarks.plain import PlainCnvae
+from nidsmon.layers.pooled import gpu_kernels
 from nidsmon.networks.cnvae import Cnvae
 from nidsmon.scoring.encoding import Encoder, fit_encoding
 from nidsmon.scoring.scorer import WhitenedResiduals
@@ -96,6 +97,8 @@ def line(label: str, rate: float, ratio: float) -> None:
 
 def report(device: str, rows: int) -> None:
     name = torch.cuda.get_device_name() if device == "cuda" else f"the CPU, {torch.get_num_threads()} threads"
-    print(f"\nOn {name}, with torch {torch.__version__}\n\n| Work | Rows/s | × plain |\n| --- | ---: | ---: |")
+    if device == "cuda":
+        name += ", with Triton" if gpu_kernels() else ", without Triton"
+    print(f"\nOn {name}, torch {torch.__version__}\n\n| Work | Rows/s | × plain |\n| --- | ---: | ---: |")
     scoring(device, rows)
     training(device, min(rows, 20_480))

@@ -20,6 +20,8 @@ class Linear(nn.Linear):
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """As `torch.nn.functional.linear`."""
+    if rows.is_cuda and rows.dim() == 2 and bias is not None:
+        return torch.addmm(bias[:, None], weight, rows.T).T  # Feature by feature, as the pooling's kernels take it.
     if not lanes.suits_kernels(rows, weight) or rows.shape[1:] != weight.shape[1:]:
         return functional.linear(rows, weight, bias)
     return lanes.from_lanes(_Product.apply(lanes.to_lanes(rows), weight, bias), rows.shape[0])
@@ -33,7 +35,7 @@ def squared_norms(rows: Tensor, weights: Tensor, biases: Tensor) -> Tensor:
         or weights.shape[:2] != biases.shape
     ):
         outputs = functional.linear(rows, weights.flatten(0, 1), biases.flatten())
-        return outputs.unflatten(1, biases.shape).square().sum(2)
+        return torch.linalg.vector_norm(outputs.unflatten(1, biases.shape), dim=2).square()
     columns = lanes.to_lanes(rows)
     result = columns.new_empty(len(weights), columns.shape[1])
     _sum_squares(as_array(columns), as_array(weights.flatten(0, 1)), as_array(biases.flatten()), result.numpy())

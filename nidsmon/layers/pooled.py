@@ -4,6 +4,9 @@ Pooled maps are flat, pool by pool: (rows, pools * maps). Their winners have the
 its pool each value came from. As in `nn.MaxPool1d`, the first of equals wins. The last pool may be short.
 """
 
+import logging
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
@@ -11,11 +14,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nidsmon.layers import lanes
-from nidsmon.layers.lanes import LANES, as_array
 from nidsmon.layers.pooled_kernels import Kernels, kernels_for
 
 _WIDEST_WINDOW = 64  # A pool and its taps.
 _BARRED = -1e30
+
+log = logging.getLogger(__name__)
 
 
 class ConvolvePool(nn.Conv1d):
@@ -32,8 +36,8 @@ class ConvolvePool(nn.Conv1d):
         """The pooled maps and their winners."""
         _check_shape(rows, rows.shape[0], self.inputs)
         weight = self.weight.squeeze(1)
-        if lanes.suits_kernels(rows, weight):
-            pooled, winners = _Pick.apply(lanes.to_lanes(rows), weight, self.bias, self)
+        if kernels := _kernels(rows, weight, self.pool):
+            pooled, winners = _Pick.apply(lanes.to_lanes(rows), weight.contiguous(), self.bias, self, kernels)
             return lanes.from_lanes(pooled, rows.shape[0]), lanes.from_lanes(winners, rows.shape[0])
         windows = _windows(rows, weight.shape[1], self.pool)
         pooled, winners = (windows @ functional.pad(weight, (0, 1), value=1).T).max(2)
@@ -54,8 +58,9 @@ class UnpoolConvolve(nn.ConvTranspose1d):
         for tensor in (pooled, winners):
             _check_shape(tensor, pooled.shape[0], self.inputs)
         weight = self.weight.squeeze(1)
-        if lanes.suits_kernels(pooled, weight):
-            signal = _Spread.apply(lanes.to_lanes(pooled), weight, self.bias, lanes.to_lanes(winners.byte()), self)
+        if kernels := _kernels(pooled, weight, self.pool):
+            values, winners = lanes.to_lanes(pooled), lanes.to_lanes(winners.byte())
+            signal = _Spread.apply(values, weight.contiguous(), self.bias, winners, self.outputs, kernels)
             return lanes.from_lanes(signal, pooled.shape[0])
         maps, taps = weight.shape
         places = torch.arange(self.pool, dtype=torch.uint8, device=pooled.device).unsqueeze(1)
@@ -64,6 +69,29 @@ class UnpoolConvolve(nn.ConvTranspose1d):
         # Read back in lines one shorter than they were written, each tap lies one further to the right.
         shifted = functional.pad(by_tap, (0, taps)).flatten(1)[:, : taps * self.outputs]
         return shifted.unflatten(1, (taps, self.outputs)).sum(1) + self.bias
+
+
+def _kernels(values: Tensor, weight: Tensor, pool: int) -> Kernels | None:
+    if lanes.suits_kernels(values, weight):
+        return kernels_for(weight.shape[1], pool)
+    if all(each.is_cuda and each.dtype == torch.float32 for each in (values, weight)) and (for_gpu := gpu_kernels()):
+        return for_gpu(weight.shape[1], pool)
+    return None
+
+
+@cache
+def gpu_kernels() -> Callable[[int, int], Kernels] | None:
+    """Triton comes with torch's CUDA builds for Linux, but cannot start without a C compiler and Python's headers."""
+    try:
+        from triton.runtime import driver
+
+        driver.active.get_current_device()
+    except Exception as error:  # Of as many kinds as there are ways for a build to fail.
+        log.info("The GPU runs torch's own operations, which are slower than Triton's: %s", error)
+        return None
+    from nidsmon.layers import pooled_triton
+
+    return pooled_triton.kernels_for
 
 
 def _windows(rows: Tensor, taps: int, pool: int) -> Tensor:
@@ -92,11 +120,13 @@ def _check_shape(tensor: Tensor, *shape: int) -> None:
 
 class _Pick(torch.autograd.Function):
     @staticmethod
-    def forward(saved: Any, signal: Tensor, weight: Tensor, bias: Tensor, layer: ConvolvePool) -> tuple[Tensor, Tensor]:
-        saved.kernels, saved.slope = kernels_for(weight.shape[1], layer.pool), layer.slope
+    def forward(
+        saved: Any, signal: Tensor, weight: Tensor, bias: Tensor, layer: ConvolvePool, kernels: Kernels
+    ) -> tuple[Tensor, Tensor]:
+        saved.kernels, saved.slope = kernels, layer.slope
         pooled = signal.new_empty(layer.outputs, signal.shape[1])
         winners = torch.empty_like(pooled, dtype=torch.uint8)
-        saved.kernels.pick(*map(as_array, (signal, weight, bias)), layer.slope, pooled.numpy(), winners.numpy())
+        kernels.pick(signal, weight, bias, layer.slope, pooled, winners)
         saved.save_for_backward(signal, weight, pooled, winners)
         saved.set_materialize_grads(False)  # The winners have none.
         return pooled, winners
@@ -104,22 +134,22 @@ class _Pick(torch.autograd.Function):
     @staticmethod
     def backward(saved: Any, gradient: Tensor, _: None) -> tuple[Tensor | None, ...]:
         signal, weight, pooled, winners = saved.saved_tensors
-        gradient = torch.ops.aten.leaky_relu_backward(gradient, pooled, saved.slope, True)
+        gradient = torch.ops.aten.leaky_relu_backward(gradient, pooled, saved.slope, True).contiguous()
         for_signal = torch.zeros_like(signal) if saved.needs_input_grad[0] else None
         if for_signal is not None:
-            saved.kernels.spread(*map(as_array, (gradient, weight, winners)), for_signal.numpy())
-        for_bias = gradient.sum(1).view(-1, len(weight)).sum(0)
-        return for_signal, _weight_gradient(saved.kernels, weight, signal, gradient, winners), for_bias, None
+            saved.kernels.spread(gradient, weight, winners, for_signal)
+        for_weight = saved.kernels.correlate(signal, gradient, winners, len(weight)).sum(1).view_as(weight)
+        return for_signal, for_weight, gradient.sum(1).view(-1, len(weight)).sum(0), None, None
 
 
 class _Spread(torch.autograd.Function):
     @staticmethod
     def forward(
-        saved: Any, pooled: Tensor, weight: Tensor, bias: Tensor, winners: Tensor, layer: UnpoolConvolve
+        saved: Any, pooled: Tensor, weight: Tensor, bias: Tensor, winners: Tensor, outputs: int, kernels: Kernels
     ) -> Tensor:
-        saved.kernels = kernels_for(weight.shape[1], layer.pool)
-        signal = pooled.new_full((layer.outputs, pooled.shape[1]), bias.item())
-        saved.kernels.spread(*map(as_array, (pooled, weight, winners)), signal.numpy())
+        saved.kernels = kernels
+        signal = pooled.new_empty(outputs, pooled.shape[1]).fill_(bias[0])
+        kernels.spread(pooled, weight, winners, signal)
         saved.save_for_backward(pooled, weight, winners)
         return signal
 
@@ -127,12 +157,6 @@ class _Spread(torch.autograd.Function):
     def backward(saved: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         pooled, weight, winners = saved.saved_tensors
         gradient, for_pooled = gradient.contiguous(), torch.empty_like(pooled)
-        saved.kernels.read(*map(as_array, (gradient, weight, winners)), for_pooled.numpy())
-        for_weight = _weight_gradient(saved.kernels, weight, gradient, pooled, winners)
-        return for_pooled, for_weight, gradient.sum().view(1), None, None
-
-
-def _weight_gradient(kernels: Kernels, weight: Tensor, signal: Tensor, pooled: Tensor, winners: Tensor) -> Tensor:
-    sums = weight.new_zeros(weight.numel(), LANES)
-    kernels.correlate(*map(as_array, (signal, pooled, winners)), sums.numpy())
-    return sums.sum(1).view_as(weight)
+        saved.kernels.read(gradient, weight, winners, for_pooled)
+        for_weight = saved.kernels.correlate(gradient, pooled, winners, len(weight)).sum(1).view_as(weight)
+        return for_pooled, for_weight, gradient.sum().view(1), None, None, None

@@ -8,16 +8,21 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
+import torch
+from torch import Tensor
+
 from nidsmon.compiled import Array, inline, kernel
 from nidsmon.layers import lanes
-from nidsmon.layers.lanes import LANES
+from nidsmon.layers.lanes import LANES, as_array
 
 
 class Kernels(NamedTuple):
+    """They take contiguous tensors."""
+
     pick: Callable[..., None]
     read: Callable[..., None]
     spread: Callable[..., None]
-    correlate: Callable[..., None]
+    correlate: Callable[..., Tensor]
 
 
 @inline
@@ -92,8 +97,7 @@ def kernels_for(taps: int, pool: int) -> Kernels:
                         lanes.store(signal, group * pool + place, first, window[place])
 
     @kernel
-    def correlate(signal: Array, pooled: Array, winners: Array, sums: Array) -> None:
-        """The weight's gradient in `read` and in `spread`, as (maps * taps, LANES), still to be summed over lanes."""
+    def add_products(signal: Array, pooled: Array, winners: Array, sums: Array) -> None:
         window, totals, maps = lanes.registers(width), lanes.registers(taps), len(sums) // taps
         for group in range(len(pooled) // maps):
             for map_ in range(maps):
@@ -110,4 +114,13 @@ def kernels_for(taps: int, pool: int) -> Kernels:
                 for tap in range(taps):
                     lanes.store(sums, map_ * taps + tap, 0, totals[tap])
 
-    return Kernels(pick, read, spread, correlate)
+    def correlate(signal: Tensor, pooled: Tensor, winners: Tensor, maps: int) -> Tensor:
+        """The weight's gradient in `read` and in `spread`, as (maps * taps, parts), still to be summed over parts."""
+        _on_tensors(add_products)(signal, pooled, winners, sums := torch.zeros(maps * taps, LANES))
+        return sums
+
+    return Kernels(_on_tensors(pick), _on_tensors(read), _on_tensors(spread), correlate)
+
+
+def _on_tensors(compiled: Callable[..., None]) -> Callable[..., None]:
+    return lambda *values: compiled(*(as_array(each) if isinstance(each, Tensor) else each for each in values))

@@ -1,67 +1,48 @@
-"""The fast layers against torch's own in float64. float32 takes the CPU's kernels, and float64 the GPU's operations."""
+"""The fast layers. float32 takes the CPU's kernels, and float64 the operations of a GPU that has no Triton."""
 
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.plain import PlainCnvae
+from benchmarks.engine.layers import assert_like_the_plain_layers, assert_the_first_of_equals_wins
+from nidsmon.layers import pooled
 from nidsmon.layers.dense import linear
 from nidsmon.layers.pooled import ConvolvePool, UnpoolConvolve
 from nidsmon.networks.cnvae import Cnvae
 
-both_paths = pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.float64, 1e-12)])
+both_paths = pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 shapes = st.fixed_dictionaries(
     {"inputs": st.integers(7, 130), "maps": st.integers(1, 41), "latent": st.integers(1, 28)}
 )
 windows = st.sampled_from([{"kernel": 7, "pool": 4}, {"kernel": 2, "pool": 3}])  # Each one is compiled.
 
 
-def with_exact_sums(network):
-    """With few digits, the convolution is exact in float32 too, so that every tie is a tie on both sides."""
-    for weights in network.convolution.parameters():
-        weights.data = (weights.data * 16).round() / 16
-    return network
-
-
-def sparse_rows(count, inputs):
-    """Like one-hot columns, they give many equal windows."""
-    return torch.randint(9, (count, inputs)).double() / 8 * (torch.rand(count, inputs) < 0.3)
-
-
-def assert_close(actual, expected, tolerance):
-    assert actual.shape == expected.shape
-    assert (actual - expected).abs().max() <= tolerance * max(expected.abs().max(), 1)
-
-
 @both_paths
 @settings(max_examples=25)
 @given(shape=shapes, window=windows, count=st.integers(1, 70), seed=st.integers(0, 1000))
-def test_outputs_and_gradients_are_those_of_the_plain_layers(dtype, tolerance, shape, window, count, seed):
+def test_outputs_and_gradients_are_those_of_the_plain_layers(dtype, shape, window, count, seed):
     torch.manual_seed(seed)
-    network = with_exact_sums(Cnvae(**shape, **window)).to(dtype)
-    plain, exact_rows = PlainCnvae(network).double(), sparse_rows(count, shape["inputs"]).requires_grad_()
-    rows = exact_rows.detach().to(dtype).requires_grad_()
-    assert_close(network(rows), plain(exact_rows), tolerance)
+    assert_like_the_plain_layers("cpu", dtype, count, **shape, **window)
 
-    with torch.random.fork_rng():
-        noise = torch.randn_like(network.mean(network.convolution(rows)[0]))
-    loss, plain_loss = network.loss(rows, rows, 0.5).mean(), plain.loss(exact_rows, 0.5, noise)
-    assert_close(loss, plain_loss, tolerance)
-    (loss + plain_loss).backward()
-    gradients = plain.in_own_order({name: weights.grad for name, weights in network.named_parameters()})
-    for name, weights in plain.named_parameters():
-        assert_close(gradients[name], weights.grad, tolerance)
-    assert_close(rows.grad, exact_rows.grad, tolerance)
+
+@pytest.mark.parametrize(
+    ("count", "inputs", "maps", "kernel", "pool"), [(70, 15, 9, 7, 4), (3, 9, 2, 2, 3), (1, 7, 1, 7, 1)]
+)
+def test_so_are_those_of_the_gpus_kernels_in_tritons_interpreter(monkeypatch, count, inputs, maps, kernel, pool):
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    pytest.importorskip("triton")
+    from nidsmon.layers import pooled_triton
+
+    monkeypatch.setattr(pooled, "kernels_for", pooled_triton.kernels_for)
+    torch.manual_seed(0)
+    assert_like_the_plain_layers("cpu", torch.float32, count, inputs=inputs, maps=maps, kernel=kernel, pool=pool)
 
 
 @both_paths
-def test_equal_windows_tie_whatever_the_weights_and_the_first_wins(dtype, tolerance):
+def test_equal_windows_tie_whatever_the_weights_and_the_first_wins(dtype):
     torch.manual_seed(0)
-    rows = torch.rand(40, 1, dtype=dtype).repeat(1, 125)
-    pooled, winners = ConvolvePool(125, 40, 7, 4).to(dtype)(rows)
-    assert winners.shape == pooled.shape == (40, 30 * 40)
-    assert not winners.any()
+    assert_the_first_of_equals_wins("cpu", dtype)
 
 
 @given(start=st.integers(0, 99), count=st.integers(0, 100))

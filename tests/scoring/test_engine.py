@@ -24,7 +24,7 @@ def test_the_gpu_script_passes_its_checks_with_six_packages():
     command = [sys.executable, "-c", WITHOUT_THE_REST, "--device", device, "--rows", "512"]
     result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert result.stdout.count("passed: ") == 4 and "Training, nidsmon" in result.stdout
+    assert result.stdout.count("passed: ") == 5 and "Training, nidsmon" in result.stdout
 
 
 @pytest.mark.parametrize("slower", ["cpu", "gpu"])

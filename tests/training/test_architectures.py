@@ -150,10 +150,10 @@ def test_what_cannot_be_trained_gets_one_clear_line(run, tmp_path, options, form
         ({"architecture": {"name": "fcn", "hidden": 10**8}}, "do not fit"),
         ({"architecture": {"name": "seq2seq", "hidden": 10**8, "step": 10**8}}, "do not fit"),
         ({"architecture": {"name": "vae-softmax", "latent": 10**30}}, "damaged"),
-        ({"architecture": {"name": "vae", "hidden": 10**8}, "score": "whitened"}, "do not fit"),
+        ({"architecture": {"name": "vae", "hidden": 10**8}, "score": {"name": "whitened"}}, "do not fit"),
         ({"architecture": {"name": "cnn-deep", "pooling": "best"}}, "unknown activation"),
-        ({"score": "whitened"}, "fcn has no score"),
-        ({"score": "magic"}, "unknown score"),
+        ({"score": {"name": "whitened"}}, "fcn has no score"),
+        ({"score": {"name": "magic"}}, "unknown score"),
     ],
 )
 def test_a_description_of_another_network_is_refused_without_building_it(classifier, tmp_path, changes, cause):

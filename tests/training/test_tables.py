@@ -108,7 +108,7 @@ def test_a_category_with_very_many_words_keeps_the_commonest(tmp_path):
     rows = [row | {"service": f"app{n}" if n % 2 else "usual"} for n, row in enumerate(made_up_rows("kyoto", 800))]
     model = train(write_table(tmp_path / "rows.txt", "kyoto", rows))
     words = model.encoding.vocabulary["service"]
-    assert len(words) == len(load_schema("kyoto").columns["service"].vocabulary) + MAX_LEARNT_WORDS + 1
+    assert len(words) == MAX_LEARNT_WORDS + 1
     assert "usual" in words and words[-1] == OTHER_WORDS
     scores = model.score(pd.DataFrame([rows[0] | {"service": word} for word in ("app799", "new", None)])).score
     assert scores[0] == scores[1] < scores[2]
