@@ -24,12 +24,15 @@ COMMANDS = {
     "`extract` to Parquet": "extract IN -o flows.parquet",
     "`extract` to CSV": "extract IN -o flows.csv",
     "`extract` to JSON Lines": "extract IN -o flows.jsonl",
-    "`extract --schema nsl-kdd` to CSV": "extract IN --schema nsl-kdd -o kdd.csv",
+    "`extract --schema nsl-kdd --labels` to CSV": "extract IN --schema nsl-kdd --labels labels.csv -o kdd.csv",
     "`replay`": "replay IN",
     "`replay --flows` to CSV": "replay IN --flows scored.csv",
     "`baseline`": "baseline IN -o site",
     "`score` that CSV with the model `nsl-kdd`": "score kdd.csv --model nsl-kdd -o scores.parquet",
+    "`evaluate` on it": "evaluate kdd.csv --model nsl-kdd",
+    "`train` on it": "train kdd.csv -o trained",
 }
+LABELS = "port,label\n22,ssh\n"
 
 
 def nidsmon(folder: Path, *arguments: object) -> Measurement:
@@ -55,7 +58,7 @@ def start_up(folder: Path) -> list[list[str]]:
 def run_commands(folder: Path, capture: Path) -> list[Measurement]:
     warm_page_cache(capture)
     lines = ([capture if word == "IN" else word for word in line.split()] for line in COMMANDS.values())
-    return [nidsmon(folder, *line, "--force") for line in lines]
+    return [nidsmon(folder, *line, *["--force"] * (line[0] != "evaluate")) for line in lines]
 
 
 def gzip_line(folder: Path, capture: Path) -> str:
@@ -73,6 +76,7 @@ def main() -> None:
     small, large = (generated_capture(options.mix, packets, options.seed) for packets in sizes)
     with tempfile.TemporaryDirectory(prefix="nidsmon-commands-") as name:
         folder = Path(name)
+        (folder / "labels.csv").write_text(LABELS)
         print(*markdown_table(["Start-up", "Seconds", "× torch"], start_up(folder)), "", sep="\n", flush=True)
         run_commands(folder, DEMO)  # Compiles the rest.
         rows = [

@@ -1,7 +1,9 @@
 import json
+import os
 import subprocess
 import sys
 from datetime import datetime
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -176,3 +178,15 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "replay" in result.stdout
     assert not imported & {"torch", "numba", "numpy", "pandas", "pyarrow", "textual", "scapy"}
+
+
+def test_compiled_code_is_cached_with_the_user_and_nothing_in_the_install(tmp_path):
+    program = "from nidsmon.flows.decode import Decoder, FrameBatch; Decoder().decode(FrameBatch())"
+    program = f"import logging; logging.basicConfig(level='INFO'); {program}"
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
+    first, second = (
+        subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=True)
+        for _ in range(2)
+    )
+    assert "Compiling" in first.stderr and not second.stderr
+    assert list(tmp_path.rglob("*.nbi")) and not list(Path(nidsmon.__file__).parent.rglob("*.nbi"))
