@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV := .venv
 INSTALLED := $(VENV)/installed
 
@@ -18,7 +18,7 @@ lint: $(INSTALLED)
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
-$(INSTALLED): pyproject.toml constraints.txt
+$(INSTALLED): pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@

@@ -68,7 +68,7 @@ class Monitor:
         """End early but in good order: open flows are scored, and every output is completed."""
         self.source.stop()
 
-    def findings(self) -> Generator[Findings, None, None]:
+    def findings(self) -> Generator[Findings]:
         with sparing_a_core(), ExitStack() as files:
             sinks = self._open_sinks(files)
             for records in files.enter_context(closing(self.pipeline.records())):

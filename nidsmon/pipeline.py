@@ -50,7 +50,7 @@ class Pipeline:
             observe(self._step_of(np.empty(0, FLOW)))
         return Records(*self._nothing, 0, 0)
 
-    def records(self) -> Generator[Records, None, None]:
+    def records(self) -> Generator[Records]:
         """Batches, several times a second and at least once, with no records in them if need be."""
         with closing(in_background(self._run(), _BATCHES_AHEAD)) as batches:
             yield from filter(None, batches)
@@ -74,7 +74,7 @@ class Pipeline:
             "overflows": {name: count for name, count in overflows.items() if count},
         }
 
-    def _run(self) -> Generator[Records, None, None]:
+    def _run(self) -> Generator[Records]:
         with closing(self.source.batches()) as batches:
             for batch in batches:
                 yield from self._gather(self._follow(batch))

@@ -5,9 +5,6 @@ import threading
 from collections.abc import Generator
 from contextlib import closing, suppress
 from contextvars import copy_context
-from typing import TypeVar
-
-T = TypeVar("T")
 
 IDLE_SECONDS = 0.1
 
@@ -17,7 +14,7 @@ class _Finished:
         self.error = error
 
 
-def in_background(items: Generator[T, None, None], depth: int) -> Generator[T | None, None, None]:
+def in_background[T](items: Generator[T], depth: int) -> Generator[T | None]:
     """Yield `items`, produced up to `depth` ahead, and None whenever the producer has been idle for a moment.
 
     The producer's exception is raised here. Closing this generator closes `items` at its next yield.

@@ -5,9 +5,6 @@ import math
 import time
 from collections.abc import AsyncIterator, Sequence
 from random import Random
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
 def fork(rng: Random) -> Random:
@@ -15,7 +12,7 @@ def fork(rng: Random) -> Random:
     return Random(rng.getrandbits(64))
 
 
-def pick_popular(rng: Random, items: Sequence[Item]) -> Item:
+def pick_popular[Item](rng: Random, items: Sequence[Item]) -> Item:
     """Pick by Zipf's law: the n-th item is chosen 1/n as often as the first."""
     return rng.choices(items, [1 / rank for rank in range(1, len(items) + 1)])[0]
 

@@ -6,14 +6,11 @@ import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from captures.lab.labels import Labels
 from captures.lab.network import Host, LabError, Network, stop
 from captures.lab.site import Site
 from captures.lab.wan import distant_host
-
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -65,7 +62,7 @@ class Lab:
         if process.returncode != 0:
             raise ChildProcessError(f"{command[0]} exited with {process.returncode}")
 
-    async def in_thread(self, source: str, target: str, client: Callable[[], Result]) -> Result:
+    async def in_thread[Result](self, source: str, target: str, client: Callable[[], Result]) -> Result:
         """Run a blocking client of `target`, which opens its own sockets, in the host that has `source`."""
         self.require_own(source, target)
 

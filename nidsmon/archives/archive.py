@@ -107,7 +107,7 @@ class Archive:
         self._earlier = [None if force else job.finished_earlier() for job in self._jobs]
         self.outcomes: list[Outcome] = []
 
-    def __iter__(self) -> Generator[Outcome, None, None]:
+    def __iter__(self) -> Generator[Outcome]:
         try:
             (self.folder / RECEIPTS).mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -137,7 +137,7 @@ class Archive:
             "skipped": {reason: sum(each["skipped"].get(reason, 0) for each in counts) for reason in reasons},
         }
 
-    def _outcomes(self) -> Generator[Outcome, None, None]:
+    def _outcomes(self) -> Generator[Outcome]:
         yield from filter(None, self._earlier)
         if not (jobs := [job for job, earlier in zip(self._jobs, self._earlier, strict=True) if not earlier]):
             return

@@ -40,7 +40,7 @@ class _Worker(_WithoutHttp, Worker):
     pass
 
 
-def run_jobs(jobs: Sequence[Job], cluster: str | None, workers: int | None) -> Generator[Outcome, None, None]:
+def run_jobs(jobs: Sequence[Job], cluster: str | None, workers: int | None) -> Generator[Outcome]:
     """In order of completion. Closing the generator stops the jobs."""
     run_id = uuid4().hex
     with _connected(cluster, jobs[0].work) if cluster else _local(min(workers or _room(), len(jobs))) as client:

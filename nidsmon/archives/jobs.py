@@ -81,7 +81,7 @@ class Job:
                     "choose another folder, or add --force to replace them"
                 )
             is_intact = stamp == self._stamp(self.capture.stat(), self.outputs)
-        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        except OSError, ValueError, LookupError, TypeError, AttributeError:
             return None
         return Outcome(self.capture, self.outputs, summary, skipped=True) if is_intact else None
 

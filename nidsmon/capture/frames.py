@@ -26,7 +26,7 @@ class FrameBatch:
     now: int = 0  # If set: no frame older than this will follow.
 
 
-Batches = Generator[FrameBatch, None, None]
+Batches = Generator[FrameBatch]
 
 
 class Source:

@@ -88,6 +88,6 @@ class CaptureReader:
                     break
         except EOFError:
             self._fault = "is cut off"
-        except (zlib.error, gzip.BadGzipFile):
+        except zlib.error, gzip.BadGzipFile:
             self._fault = "is damaged"
         return filled

@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import resources
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -23,7 +23,6 @@ import platformdirs
 from numba.core import event
 from numpy.typing import NDArray
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Array = NDArray[Any]
 Row = Any  # One element of a record array, passed by reference.
 
@@ -57,7 +56,7 @@ def _cache_folder() -> Path:
 _CACHE = _cache_folder()
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls."""
     host_programs_cache = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_CACHE)
@@ -67,7 +66,7 @@ def kernel(function: Function) -> Function:
         numba.config.CACHE_DIR = host_programs_cache
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only kernels call."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
 

@@ -13,13 +13,12 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from nidsmon.errors import InputError
 from nidsmon.labels import mawilab
 from nidsmon.labels.rules import Rule, Rules, Verdict, folded, moment, networks, ports, protocols
 
-T = TypeVar("T")
 Cells = dict[str, str]  # Those of a line that are not empty, by the meaning of their column.
 
 MAX_CHARACTERS = 1 << 25
@@ -78,7 +77,7 @@ def _meaning(heading: str) -> str:
     return next((name for name, pattern in _HEADINGS.items() if re.fullmatch(pattern, _letters(heading))), "")
 
 
-def _parsed(parser: Callable[[str], T], column: str, text: str) -> T:
+def _parsed[T](parser: Callable[[str], T], column: str, text: str) -> T:
     try:
         return parser(unicodedata.normalize("NFKC", text))
     except ValueError as error:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, TypeVar, cast
+from typing import Literal, cast
 
 from rich.style import Style
 from textual import events
@@ -13,7 +13,6 @@ from textual.widget import Widget
 from nidsmon.errors import NidsmonError
 from nidsmon.wording import printable
 
-T = TypeVar("T")
 Tone = Literal["plain", "faint", "strong", "accent", "good", "warning", "alarm"]
 SEVERITY_TONES: dict[int, Tone] = {1: "alarm", 2: "warning", 3: "accent"}
 _COLOURS = {"accent": "text-primary", "good": "text-success", "warning": "text-warning", "alarm": "text-error"}
@@ -43,7 +42,7 @@ def tell(widget: Widget, message: str, is_problem: bool = False) -> None:
     widget.notify(printable(message), severity="warning" if is_problem else "information", timeout=8, markup=False)
 
 
-def in_background(
+def in_background[T](
     widget: Widget, work: Callable[[], T], then: Callable[[T], object], failed: Callable[[str], object] | None = None
 ) -> None:
     """Do `work` in a thread, and `then` in the UI's. A failure is told if the user can act on it, or else raised."""

@@ -34,7 +34,7 @@ class _Paths(Suggester):
         folder, slash, start = value.rpartition("/")
         try:
             names = sorted(path.name + "/" * path.is_dir() for path in Path(folder + slash).expanduser().iterdir())
-        except (OSError, RuntimeError, ValueError):
+        except OSError, RuntimeError, ValueError:
             return None
         return next((folder + slash + name for name in names if name.startswith(start) and name.isprintable()), None)
 
