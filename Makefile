@@ -10,7 +10,7 @@ demo: $(INSTALLED)
 	$(VENV)/bin/nidsmon demo
 
 test: $(INSTALLED)
-	$(VENV)/bin/pytest --numprocesses 2
+	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses 2
 
 lint: $(INSTALLED)
 	$(VENV)/bin/ruff check

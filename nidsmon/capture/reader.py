@@ -82,7 +82,7 @@ class CaptureReader:
         """Read until `space` is full or the stream ends, or, unless told to `wait`, until it falls silent."""
         filled = 0
         try:
-            while filled < len(space) and (added := stream.readinto1(space.data[filled:])):
+            while filled < len(space) and (added := _read_once(stream, space.data[filled:])):
                 filled += added
                 if not wait and not select.select([stream], [], [], 0)[0]:
                     break
@@ -91,3 +91,12 @@ class CaptureReader:
         except zlib.error, gzip.BadGzipFile:
             self._fault = "is damaged"
         return filled
+
+
+def _read_once(stream: io.BufferedIOBase, space: memoryview) -> int:
+    if not isinstance(stream, gzip.GzipFile):
+        return stream.readinto1(space)
+    # Its `readinto1` hands over what is buffered and then reads on, so a fault further on would cost both.
+    data = stream.read1(len(space))
+    space[: len(data)] = data
+    return len(data)

@@ -4,6 +4,7 @@ nfstream forks, pins its caller's cores and hangs if its child dies, so it runs 
 The packets go there through a pipe, and stay in memory.
 """
 
+import ctypes
 import json
 import os
 import select
@@ -55,7 +56,8 @@ def _serve() -> None:
     from nfstream import NFStreamer
 
     while header := sys.stdin.buffer.read(_LENGTH.size):
-        with os.fdopen(os.memfd_create("evidence"), "wb") as memory:
+        # Python's portable builds have no `os.memfd_create`.
+        with os.fdopen(ctypes.CDLL(None).memfd_create(b"evidence", 0), "wb") as memory:
             memory.write(sys.stdin.buffer.read(*_LENGTH.unpack(header)))
             memory.flush()
             names: Counter[str] = Counter()

@@ -188,4 +188,4 @@ class Histogram(Chart):
         x_labels = {int((level - low) * per_decade): _multiple(level) for level in (-2, 0, 2)}
         edge = max(round((math.log10(self.factor) - low) * per_decade), 0)
         heights = np.log1p(counts) / np.log1p(counts.max()) * rows
-        return Picture(heights, {0: "1", rows - 1: compact(counts.max())}, x_labels, alarm_column=edge)
+        return Picture(heights, {0: "1", rows - 1: compact(int(counts.max()))}, x_labels, alarm_column=edge)

@@ -16,9 +16,9 @@ import pytest
 from captures.lab.network import Network, why_unavailable
 
 NIDSMON = [sys.executable, "-m", "nidsmon"]
-# The tests' own Python may lie in root's home, where another user cannot read it.
-SITE = sysconfig.get_path("purelib")
-NIDSMON_FOR_ANYONE = ["/usr/bin/python3", "-Sc", f"import site; site.addsitedir({SITE!r}); import nidsmon.__main__"]
+# The links to the tests' Python may lead through root's home, which another user cannot read.
+PYTHON, SITE = Path(sys.executable).resolve(), sysconfig.get_path("purelib")
+NIDSMON_FOR_ANYONE = [PYTHON, "-Sc", f"import site; site.addsitedir({SITE!r}); import nidsmon.__main__"]
 USER = 61234
 
 

@@ -1,12 +1,16 @@
 """The fast layers. float32 takes the CPU's kernels, and float64 the operations of a GPU that has no Triton."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.engine.layers import assert_like_the_plain_layers, assert_the_first_of_equals_wins
-from nidsmon.layers import pooled
 from nidsmon.layers.dense import linear
 from nidsmon.layers.pooled import ConvolvePool, UnpoolConvolve
 from nidsmon.networks.cnvae import Cnvae
@@ -17,6 +21,17 @@ shapes = st.fixed_dictionaries(
 )
 windows = st.sampled_from([{"kernel": 7, "pool": 4}, {"kernel": 2, "pool": 3}])  # Each one is compiled.
 
+INTERPRETED = """
+import torch
+from benchmarks.engine.layers import assert_like_the_plain_layers
+from nidsmon.layers import pooled, pooled_triton
+
+pooled.kernels_for = pooled_triton.kernels_for
+torch.manual_seed(0)
+for count, inputs, maps, kernel, pool in (70, 15, 9, 7, 4), (3, 9, 2, 2, 3), (1, 7, 1, 7, 1):
+    assert_like_the_plain_layers("cpu", torch.float32, count, inputs=inputs, maps=maps, kernel=kernel, pool=pool)
+"""
+
 
 @both_paths
 @settings(max_examples=25)
@@ -26,17 +41,11 @@ def test_outputs_and_gradients_are_those_of_the_plain_layers(dtype, shape, windo
     assert_like_the_plain_layers("cpu", dtype, count, **shape, **window)
 
 
-@pytest.mark.parametrize(
-    ("count", "inputs", "maps", "kernel", "pool"), [(70, 15, 9, 7, 4), (3, 9, 2, 2, 3), (1, 7, 1, 7, 1)]
-)
-def test_so_are_those_of_the_gpus_kernels_in_tritons_interpreter(monkeypatch, count, inputs, maps, kernel, pool):
-    monkeypatch.setenv("TRITON_INTERPRET", "1")
+def test_so_are_those_of_the_gpus_kernels_in_tritons_interpreter():
+    """In a process of its own, because Triton looks at the variable when it is first imported."""
     pytest.importorskip("triton")
-    from nidsmon.layers import pooled_triton
-
-    monkeypatch.setattr(pooled, "kernels_for", pooled_triton.kernels_for)
-    torch.manual_seed(0)
-    assert_like_the_plain_layers("cpu", torch.float32, count, inputs=inputs, maps=maps, kernel=kernel, pool=pool)
+    environment, repository = os.environ | {"TRITON_INTERPRET": "1"}, Path(__file__).parents[2]
+    subprocess.run([sys.executable, "-c", INTERPRETED], env=environment, cwd=repository, check=True)
 
 
 @both_paths
