@@ -81,16 +81,15 @@ def _kernels(values: Tensor, weight: Tensor, pool: int) -> Kernels | None:
 
 @cache
 def gpu_kernels() -> Callable[[int, int], Kernels] | None:
-    """Triton comes with torch's CUDA builds for Linux, but cannot start without a C compiler and Python's headers."""
+    """Triton comes with torch's CUDA builds for Linux. It needs a recent GPU, a C compiler and Python's headers."""
     try:
-        from triton.runtime import driver
+        from nidsmon.layers import pooled_triton
 
-        driver.active.get_current_device()
+        values, winners = torch.zeros(1, 1, device="cuda"), torch.zeros(1, 1, dtype=torch.uint8, device="cuda")
+        pooled_triton.kernels_for(1, 1).read(values, values, winners, values.clone())
     except Exception as error:  # Of as many kinds as there are ways for a build to fail.
-        log.info("The GPU runs torch's own operations, which are slower than Triton's: %s", error)
+        log.info("The GPU runs torch's own operations, as Triton does not work: %s", str(error).partition("\n")[0])
         return None
-    from nidsmon.layers import pooled_triton
-
     return pooled_triton.kernels_for
 
 

@@ -10,6 +10,13 @@ from torch import Tensor
 from nidsmon.layers.pooled_kernels import Kernels
 
 _MAPS, _ROWS = tl.constexpr(8), tl.constexpr(64)  # A tile.
+_OPTIONS = {"enable_fp_fusion": True}  # Triton warns unless it is told.
+
+
+@triton.jit
+def _group() -> tl.tensor:
+    """The program's pool. As a tile, because Triton's interpreter mistypes a mask that is made from a scalar."""
+    return tl.full((1, 1), tl.program_id(1), tl.int32)
 
 
 @triton.jit
@@ -63,7 +70,7 @@ def _pick(
     pool: tl.constexpr,
 ) -> None:
     map_, row, places, exist = _tile(tl.program_id(1), tl.program_id(2) * _MAPS, maps, rows)
-    start = tl.program_id(1) * pool
+    start = _group() * pool
     best = _convolved(signal, weight, start, map_, row, inputs, maps, rows, taps)
     winner = tl.zeros((_MAPS, _ROWS), tl.int32)
     for place in tl.static_range(1, pool):
@@ -111,7 +118,7 @@ def _spread(
     total = tl.zeros((padded_pool, _MAPS, _ROWS), tl.float32)
     for first_map in range(0, maps, _MAPS):
         for back in tl.static_range((taps + 2 * pool - 2) // pool):
-            group = tl.program_id(1) - back
+            group = _group() - back
             map_, _, places, exist = _tile(group, first_map, maps, rows)
             exist &= (group >= 0) & (group < pools)
             tap = back * pool + offset - tl.load(winners + places, exist, 0).to(tl.int32)[None]
@@ -153,20 +160,21 @@ def kernels_for(taps: int, pool: int) -> Kernels:
         return len(signal), maps, signal.shape[1], taps, pool
 
     def pick(signal: Tensor, weight: Tensor, bias: Tensor, slope: float, pooled: Tensor, winners: Tensor) -> None:
-        _pick[grid(pooled, len(weight))](signal, weight, bias, slope, pooled, winners, *sizes(signal, len(weight)))
+        launch = _pick[grid(pooled, len(weight))]
+        launch(signal, weight, bias, slope, pooled, winners, *sizes(signal, len(weight)), **_OPTIONS)
 
     def read(signal: Tensor, weight: Tensor, winners: Tensor, pooled: Tensor) -> None:
-        _read[grid(pooled, len(weight))](signal, weight, winners, pooled, *sizes(signal, len(weight)))
+        _read[grid(pooled, len(weight))](signal, weight, winners, pooled, *sizes(signal, len(weight)), **_OPTIONS)
 
     def spread(pooled: Tensor, weight: Tensor, winners: Tensor, signal: Tensor) -> None:
         tiles, pools, _ = grid(pooled, len(weight))
-        launch = _spread[tiles, triton.cdiv(len(signal), pool)]
-        launch(pooled, weight, winners, signal, pools, *sizes(signal, len(weight)), triton.next_power_of_2(pool))
+        launch, padded_pool = _spread[tiles, triton.cdiv(len(signal), pool)], triton.next_power_of_2(pool)
+        launch(pooled, weight, winners, signal, pools, *sizes(signal, len(weight)), padded_pool, **_OPTIONS)
 
     def correlate(signal: Tensor, pooled: Tensor, winners: Tensor, maps: int) -> Tensor:
         tiles, pools, _ = programs = grid(pooled, maps)
         sums = torch.empty(maps * taps, tiles * pools, device=signal.device)
-        _correlate[programs](signal, pooled, winners, sums, *sizes(signal, maps))
+        _correlate[programs](signal, pooled, winners, sums, *sizes(signal, maps), **_OPTIONS)
         return sums
 
     return Kernels(pick, read, spread, correlate)

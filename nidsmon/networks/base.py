@@ -15,6 +15,7 @@ class Network(nn.Module, ABC):
     # Its constructor's keywords. None may count layers: a stranger's settings must be quick to build without weights.
     settings: dict[str, Any]
     choices: ClassVar[Mapping[str, Collection[str]]] = {}  # The settings that are options of `train`.
+    runs_on_one_core: ClassVar[bool] = False  # Torch's own layers spread their work; Numba's kernels do not.
 
     @classmethod
     def for_columns(cls, widths: Sequence[int], **settings: Any) -> Self:

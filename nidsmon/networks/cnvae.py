@@ -9,6 +9,8 @@ from nidsmon.networks.base import Network, divergence_from_prior, drawn
 
 
 class Cnvae(Network):
+    runs_on_one_core = True
+
     def __init__(self, inputs: int, maps: int = 40, kernel: int = 7, pool: int = 4, latent: int = 26) -> None:
         super().__init__()
         kernel = min(kernel, inputs)

@@ -6,7 +6,9 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -16,6 +18,8 @@ from nidsmon.scoring.gpu import GpuScorer
 from nidsmon.scoring.scorer import Scorer
 
 _BLOCK_ROWS = 256
+_MOST_THREADS = 4  # About a quarter of a block's time holds the GIL.
+_BLOCKS_PER_THREAD = 4  # At least, to be worth its start.
 _GPU_START_SECONDS = 1.0  # Roughly. Until the CPU has worked this long, `auto` leaves the GPU alone.
 _TRIALS = 6  # The first runs on a GPU are slow, as they record its graphs.
 
@@ -26,6 +30,7 @@ class Engine:
     def __init__(self, scorer: Scorer, device: str = "cpu", gpu: torch.device = GPU) -> None:
         """`device` is one that `check_device` returned."""
         self.scorer, self.choice = scorer, device
+        self._threads = min(torch.get_num_threads(), _MOST_THREADS) if scorer.network.runs_on_one_core else 1
         self._gpu_device = gpu
         self._gpu: GpuScorer | None = None
         self._cpu_seconds = 0.0
@@ -45,12 +50,12 @@ class Engine:
     @torch.inference_mode()
     def scores(self, numbers: Tensor, codes: Tensor) -> Tensor:
         if self.choice == "cpu" or not numbers.shape[1]:
-            return run_in_blocks(self.scorer, numbers, codes)
+            return run_in_blocks(self.scorer, numbers, codes, self._threads)
         with self._lock:
             size, started = numbers.shape[1].bit_length(), time.perf_counter()
             device = self._faster(size) if self.choice == "auto" else self.choice
             scores = self._on_gpu(numbers, codes) if device == "cuda" else None
-            scores = run_in_blocks(self.scorer, numbers, codes) if scores is None else scores
+            scores = run_in_blocks(self.scorer, numbers, codes, self._threads) if scores is None else scores
             seconds = time.perf_counter() - started
             self._cpu_seconds += seconds * (device == "cpu")
             self._best[device, size] = min(self._best[device, size], seconds / len(scores))
@@ -86,8 +91,9 @@ def sparing_a_core() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-@torch.inference_mode()
-def run_in_blocks(function: Callable[[Tensor, Tensor], Tensor], numbers: Tensor, codes: Tensor) -> Tensor:
+def run_in_blocks(
+    function: Callable[[Tensor, Tensor], Tensor], numbers: Tensor, codes: Tensor, threads: int = 1
+) -> Tensor:
     """Apply `function` to gathered rows, on the CPU.
 
     Every block is padded to one size. Libraries choose their kernels by shape, so a row's result would otherwise
@@ -95,5 +101,14 @@ def run_in_blocks(function: Callable[[Tensor, Tensor], Tensor], numbers: Tensor,
     """
     rows = numbers.shape[1]
     padding = (0, -rows % _BLOCK_ROWS if rows else _BLOCK_ROWS)
-    blocks = (torch.nn.functional.pad(part, padding).split(_BLOCK_ROWS, 1) for part in (numbers, codes))
-    return torch.cat([function(*block) for block in zip(*blocks, strict=True)])[:rows]
+    blocks = [torch.nn.functional.pad(part, padding).split(_BLOCK_ROWS, 1) for part in (numbers, codes)]
+    function, threads = partial(_infer, function), min(threads, len(blocks[0]) // _BLOCKS_PER_THREAD)
+    if threads < 2:
+        return torch.cat(list(map(function, *blocks)))[:rows]
+    with ThreadPoolExecutor(threads) as pool:
+        return torch.cat(list(pool.map(function, *blocks)))[:rows]
+
+
+@torch.inference_mode()  # It holds for one thread only.
+def _infer(function: Callable[[Tensor, Tensor], Tensor], numbers: Tensor, codes: Tensor) -> Tensor:
+    return function(numbers, codes)

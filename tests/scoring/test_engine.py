@@ -53,3 +53,10 @@ def test_training_starts_again_on_the_cpu_if_the_gpu_fails(monkeypatch, caplog):
     model = trained(Recipe(), "cuda")
     assert "starts again on the CPU" in caplog.text and model.device == "cpu"
     assert model.threshold == trained(Recipe(), "cpu").threshold
+
+
+def test_several_threads_give_the_scores_of_one_to_the_bit():
+    model = trained(Recipe(), "cpu")
+    gathered = model.encoding.gather(generated_rows(5000))
+    scores = engine.run_in_blocks(model.scorer, *gathered, threads=4)
+    assert torch.equal(scores, engine.run_in_blocks(model.scorer, *gathered)) and not scores.requires_grad
