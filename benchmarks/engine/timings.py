@@ -45,7 +45,7 @@ def scoring(device: str, count: int) -> None:
     rows, model = generated_rows(count, 1), trained(Recipe(), device)
     gathered = model.encoding.gather(rows)
     assert isinstance(model.scorer.network, Cnvae)
-    inputs, plain = model.scorer.encoder(*gathered)[0], PlainCnvae(model.scorer.network).to(device)
+    inputs, plain = model.scorer.encoder(*gathered)[0].contiguous(), PlainCnvae(model.scorer.network).to(device)
     by_batch = {batch: seconds(partial(plain_scores, plain, inputs, batch, device)) for batch in PLAIN_BATCHES[device]}
     batch = min(by_batch, key=by_batch.__getitem__)
     line(f"Scoring, plain layers, best batch ({batch})", count / by_batch[batch], 1)

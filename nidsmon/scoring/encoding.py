@@ -162,8 +162,8 @@ class Encoder(nn.Module):
         scaled = ((self._warp(numbers.T) - self.low) / self.span).maximum(self.bottom)
         inside = scaled.nan_to_num(0).clamp(min=0).minimum(self.top)
         outside = (scaled - inside).abs().nan_to_num(1).clamp(max=_LARGEST_EXCESS)
-        is_known = (codes.T != _UNKNOWN).to(inside.dtype)
-        inputs = inside.new_zeros(len(inside), self.width)
-        inputs.index_copy_(1, self.number_inputs, inside)
-        inputs.scatter_(1, self.category_inputs + codes.T.clamp(min=0), is_known)
-        return inputs, torch.cat([outside, 1 - is_known], 1).index_select(1, self.column_order)
+        is_known = (codes != _UNKNOWN).to(inside.dtype)
+        inputs = inside.new_zeros(self.width, len(inside))  # Feature by feature, as the fast layers take them.
+        inputs.index_copy_(0, self.number_inputs, inside.T)
+        inputs.scatter_(0, self.category_inputs[:, None] + codes.clamp(min=0), is_known)
+        return inputs.T, torch.cat([outside.T, 1 - is_known]).index_select(0, self.column_order).T

@@ -135,7 +135,7 @@ class WhitenedResiduals(Scorer):
 
     def _features(self, inputs: Tensor) -> Tensor:
         latent, reconstruction = self.network.latent_and_reconstruction(inputs)
-        return torch.cat([latent, inputs - reconstruction], 1) if self._latent else inputs - reconstruction
+        return torch.cat([latent.T, (inputs - reconstruction).T]).T if self._latent else inputs - reconstruction
 
     def _distances(self, features: Tensor) -> Tensor:
         return squared_norms(features, self.whitening, self.shifts) + self.penalties

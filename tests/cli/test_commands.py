@@ -190,3 +190,11 @@ def test_compiled_code_is_cached_with_the_user_and_nothing_in_the_install(tmp_pa
     )
     assert "Compiling" in first.stderr and not second.stderr
     assert list(tmp_path.rglob("*.nbi")) and not list(Path(nidsmon.__file__).parent.rglob("*.nbi"))
+
+
+def test_training_prints_only_its_own_lines(tmp_path):
+    nidsmon.extract(DEMO, "nsl-kdd").assign(label="normal").to_csv(table := tmp_path / "table.csv", index=False)
+    command = [*NIDSMON, "train", table, "--epochs", "1", "-o", tmp_path / "model"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    lines = (result.stdout + result.stderr).splitlines()
+    assert [line.split()[0] for line in lines if not line.startswith("Compiling")] == ["Trained", "Its"]
