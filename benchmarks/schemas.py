@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from benchmarks.commands import DEMO
 from benchmarks.measure import MEMORY_NOTE, CommandFailed, measure
 from benchmarks.speed import WARM_UP_PACKETS, generated_capture, parse_options, warm_page_cache
 from benchmarks.speed_report import markdown_table, setting
@@ -25,6 +26,7 @@ NOTES = [
 ]
 TABLES_SCRIPT = """
 import sys, time, nidsmon
+nidsmon.extract(sys.argv[3], sys.argv[2])  # Some imports and kernels are loaded only when first used.
 extraction = nidsmon.Extraction(sys.argv[1], sys.argv[2])
 started = time.perf_counter()
 rows = sum(map(len, extraction.tables()))
@@ -46,7 +48,7 @@ def run_once(schema: str, capture: Path) -> Run:
     with tempfile.TemporaryDirectory(prefix="nidsmon-schemas-") as name:
         folder, path = Path(name), str(capture.resolve())
         output, summary = folder / "records.parquet", folder / "summary.json"
-        rows, seconds = measure([sys.executable, "-c", TABLES_SCRIPT, path, schema], folder).output.split()
+        rows, seconds = measure([sys.executable, "-c", TABLES_SCRIPT, path, schema, str(DEMO)], folder).output.split()
         options = ["--schema", schema, "-o", str(output), "--summary", str(summary)]
         command = measure([sys.executable, "-m", "nidsmon", "extract", path, *options], folder)
         counts, size = json.loads(summary.read_text()), output.stat().st_size

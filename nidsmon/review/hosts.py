@@ -8,7 +8,7 @@ from nidsmon.compiled import Array, Row, inline, kernel, record_type
 from nidsmon.flows.addresses import address_column
 from nidsmon.flows.packets import DST, SRC
 from nidsmon.flows.tracker import MAX_FLOWS
-from nidsmon.review.query import address_order
+from nidsmon.review.order import address_order
 from nidsmon.review.recent import RecentHosts, is_new_pair, new_pairs, new_recent_hosts, recall
 
 MAX_HOSTS = 1 << 16

@@ -14,6 +14,7 @@ from nidsmon.compiled import Array
 from nidsmon.flows.flow import State
 from nidsmon.flows.packets import DST, IPV4_PREFIX, PROTOCOL_NAMES, SRC
 from nidsmon.review.flows import FlowStore
+from nidsmon.review.order import address_order, order_of
 
 MAX_CHARACTERS = 500
 Test = Callable[[Array], Array]
@@ -127,20 +128,11 @@ def _in_network(value: str, side: int) -> Test:
     return lambda flows: (flows["low"][:, side] & low_mask == low) & (flows["high"][:, side] & high_mask == high)
 
 
-def address_order(high: Array, low: Array) -> Array:
-    """IPv4 first. A few networks hold most addresses, so each is numbered and one narrow sort does for the rest."""
-    by_low = np.argsort(low.view(np.uint64))
-    if not high.any():
-        return by_low
-    high = high.view(np.uint64)
-    networks = np.unique(high)
-    ranks = networks.searchsorted(high).astype(np.min_scalar_type(len(networks)))
-    return by_low[ranks[by_low].argsort(kind="stable")]
-
-
-_SORT_KEYS: dict[str, Test] = _NUMBERS | {
-    "protocol": lambda flows: flows["protocol"].astype(np.int32),
-    "state": lambda flows: np.where(flows["is_open"], np.int32(len(State)), flows["state"]),
+_SORT_KEYS: dict[str, Test] = _NUMBERS | {  # Whole numbers.
+    "score": lambda flows: flows["ratio"].view(np.int32),  # A positive float's bits rise with it.
+    "duration": lambda flows: flows["last"] - flows["start"],
+    "protocol": lambda flows: flows["protocol"],
+    "state": lambda flows: np.where(flows["is_open"], len(State), flows["state"]),
 }
 
 
@@ -155,5 +147,5 @@ def select(store: FlowStore, query: Query, key: str = "start", descending: bool 
         side = SRC if key == "source" else DST
         order = address_order(flows["high"][:, side][places], flows["low"][:, side][places])
     else:
-        order = _SORT_KEYS[key](flows)[places].argsort()
+        order = order_of(_SORT_KEYS[key](flows)[places])
     return places[order[::-1] if descending else order]
