@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numba
@@ -51,3 +52,11 @@ def test_damaged_input_stays_within_every_array():
         [*command, *folders], env={**os.environ, "NUMBA_BOUNDSCHECK": "1"}, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stdout
+
+
+def test_kernels_made_by_several_threads_share_one_cache(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with ThreadPoolExecutor(8) as pool:
+        folders = {made.stats.cache_path for made in pool.map(kernel, [last_of_either] * 200)}
+    assert folders == {kernel(last_of_either).stats.cache_path}
+    assert not numba.config.CACHE_DIR and not list(tmp_path.iterdir())

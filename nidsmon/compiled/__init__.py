@@ -11,6 +11,7 @@ are built from. Import this module only after dropping root: the folder is the u
 import hashlib
 import logging
 import os
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import resources
@@ -26,7 +27,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Row = Any  # One element of a record array, passed by reference.
 
-COMPILING = "Compiling for this machine. This happens once, and takes about half a minute."
+COMPILING = "Compiling for this machine. This happens once, and takes up to a minute."
 NONE = -1  # No slot, no index.
 
 _KERNEL_PACKAGES = ("compiled", "capture", "flows", "schemas", "labels", "layers", "alerts", "review", "features")
@@ -54,16 +55,18 @@ def _cache_folder() -> Path:
 
 
 _CACHE = _cache_folder()
+_CACHE_SETTING = threading.Lock()  # Numba has one for all threads, and scoring threads make kernels.
 
 
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls."""
-    host_programs_cache = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_CACHE)
-    try:
-        return numba.njit(cache=os.access(_CACHE, os.W_OK), **_OPTIONS)(function)
-    finally:
-        numba.config.CACHE_DIR = host_programs_cache
+    with _CACHE_SETTING:
+        host_programs_cache = numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = str(_CACHE)
+        try:
+            return numba.njit(cache=os.access(_CACHE, os.W_OK), **_OPTIONS)(function)
+        finally:
+            numba.config.CACHE_DIR = host_programs_cache
 
 
 def inline[Function: Callable[..., Any]](function: Function) -> Function:
