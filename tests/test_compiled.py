@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -56,7 +57,9 @@ def test_damaged_input_stays_within_every_array():
 
 def test_kernels_made_by_several_threads_share_one_cache(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with ThreadPoolExecutor(8) as pool:
-        folders = {made.stats.cache_path for made in pool.map(kernel, [last_of_either] * 200)}
+    njit = numba.njit
+    monkeypatch.setattr(numba, "njit", lambda **options: time.sleep(0.01) or njit(**options))  # So that they overlap.
+    with ThreadPoolExecutor(4) as pool:
+        folders = {made.stats.cache_path for made in pool.map(kernel, [last_of_either] * 8)}
     assert folders == {kernel(last_of_either).stats.cache_path}
     assert not numba.config.CACHE_DIR and not list(tmp_path.iterdir())
