@@ -21,7 +21,7 @@ from benchmarks.dashboard import Terminal
 from benchmarks.speed_report import markdown_table
 from benchmarks.traffic.frames import FILE_HEADER
 from captures.lab.network import Host, Network, exit_on_signals, stop, why_unavailable
-from nidsmon.capture.live import BUFFER_BYTES
+from nidsmon.capture.interface import BUFFER_BYTES
 
 SENDERS, TARGET = [f"10.99.0.{number}" for number in range(2, 202)], "10.99.0.1"
 LOADS = {"Long flows": (10_000, 200), "40 packets a flow": (40, 64), "4 packets a flow": (4, 64)}  # And frame bytes.

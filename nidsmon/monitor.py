@@ -1,47 +1,33 @@
-"""A run of detection: a source, a model, and the files that the results go to."""
+"""A run of detection: a source, a model, and the outputs that the results go to."""
 
 import logging
-from collections.abc import Callable, Generator, Iterator
+import math
+import time
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import pyarrow as pa
 
 from nidsmon.alerts.alert import Alert
 from nidsmon.alerts.detector import Detector, Findings
 from nidsmon.alerts.mutes import MuteFile
 from nidsmon.capture.frames import Source
-from nidsmon.errors import SourceLostError
-from nidsmon.flows.flow import Event
-from nidsmon.outputs.eve import alert_event, end_event
-from nidsmon.outputs.json_files import appending_lines, check_json_output, summary_written
-from nidsmon.outputs.tables import check_table_output, table_writer
+from nidsmon.errors import InputError, NidsmonError, SourceLostError
+from nidsmon.flows.tracker import MAX_FLOWS
+from nidsmon.outputs.eve import stats_event
+from nidsmon.outputs.json_files import summary_written
+from nidsmon.outputs.plan import Outputs
+from nidsmon.outputs.sinks import Sinks
 from nidsmon.pipeline import Pipeline
-from nidsmon.schemas.flow import flow_table
 from nidsmon.scoring.engine import sparing_a_core
 from nidsmon.scoring.model import Model
-from nidsmon.storage import check_outputs
+from nidsmon.wording import counted
+
+USUAL_MAX_FLOWS = 1 << 18  # With every table full, a run then stays under 1 GB.
+_FEWEST_FLOWS = 1000
+_SECONDS_BETWEEN_WARNINGS = 600
 
 log = logging.getLogger(__name__)
-
-Sink = Callable[[Findings], None]
-
-
-@dataclass(frozen=True)
-class Outputs:
-    alerts: Path | None = None
-    flows: Path | None = None
-    summary: Path | None = None
-    force: bool = False
-
-    def check(self, inputs: list[Path]) -> None:
-        check_outputs([self.alerts, self.flows, self.summary], inputs)
-        if self.flows:
-            check_table_output(self.flows, self.force)
-        for path in filter(None, [self.alerts, self.summary]):
-            check_json_output(path)
 
 
 class Monitor:
@@ -49,11 +35,19 @@ class Monitor:
 
     warns_of_misfit = True
 
-    def __init__(self, source: Source, model: Model, outputs: Outputs, mutes: MuteFile | None) -> None:
+    def __init__(
+        self, source: Source, model: Model, outputs: Outputs, mutes: MuteFile | None, max_flows: int | None = None
+    ) -> None:
+        if max_flows is not None and not _FEWEST_FLOWS <= max_flows <= MAX_FLOWS:
+            raise InputError(f"--max-flows must be between {_FEWEST_FLOWS:,} and {MAX_FLOWS:,}")
         self.source, self.mutes = source, mutes
-        self.pipeline = Pipeline(source, model.schema.name)
+        self.pipeline = Pipeline(source, model.schema.name, max_flows or USUAL_MAX_FLOWS)
         self.detector = Detector(model, self.pipeline.extractor)
+        self.sinks = Sinks(outputs, source)
         self._outputs = outputs
+        self._wants_reopening = False
+        self._started = self._stats_at = 0.0
+        self._warned_at, self._warned_of = -math.inf, (0, 0)
 
     @property
     def model(self) -> Model:
@@ -68,24 +62,33 @@ class Monitor:
         """End early but in good order: open flows are scored, and every output is completed."""
         self.source.stop()
 
+    def reopen(self) -> None:
+        """Start new files where logrotate has moved the old ones. Safe in a signal handler and from any thread."""
+        self._wants_reopening = True
+
     def findings(self) -> Generator[Findings]:
         with sparing_a_core(), ExitStack() as files:
-            sinks = self._open_sinks(files)
+            if self._outputs.summary:
+                files.enter_context(summary_written(self._outputs.summary, self.summary))
+            self.sinks.open(files, self.detector.own_traffic.add if self.source.live else lambda *_: None)
+            self._started = self._stats_at = time.monotonic()
             for records in files.enter_context(closing(self.pipeline.records())):
                 did_fit = not self.detector.verdicts.misfit
                 findings = self.detector.judge(records, self.mutes.in_force() if self.mutes else ())
-                for sink in sinks:
-                    sink(findings)
+                self._write(findings)
                 if did_fit and self.detector.verdicts.misfit and self.warns_of_misfit:
                     self._warn_of_misfit()
+                if self.source.live:
+                    self._warn_of_overload()
                 yield findings
-        if self.source.failure:
-            raise SourceLostError(self.source.failure)
+        self._conclude()
 
     def summary(self) -> dict[str, Any]:
         summary, detector = self.pipeline.summary(), self.detector
         summary["overflows"] |= {name: count for name, count in detector.incidents.overflows.items() if count}
         return summary | {
+            "lost": {option: losses.count for option, losses in [*self.sinks.losses.items()] if losses.count},
+            "own_flows": detector.own_traffic.flows,
             "anomalous_flows": detector.verdicts.anomalous_flows,
             "alerts": detector.alert_count,
             "muted_alerts": detector.muted_count,
@@ -96,25 +99,38 @@ class Monitor:
             "device": self.model.device,
         }
 
-    def _open_sinks(self, files: ExitStack) -> list[Sink]:
-        sinks: list[Sink] = []
-        if self._outputs.summary:
-            files.enter_context(summary_written(self._outputs.summary, self.summary))
-        if self._outputs.alerts:
-            append = files.enter_context(appending_lines(self._outputs.alerts))
-            sinks.append(lambda findings: _log_alerts(findings, append))
-        if self._outputs.flows:
-            write = files.enter_context(table_writer(self._outputs.flows, self.source.live))
-            sinks.append(lambda findings: write(self.finished_flows(findings)))
-        return sinks
+    def _write(self, findings: Findings) -> None:
+        if self._wants_reopening:
+            self._wants_reopening = False
+            self.sinks.reopen()
+        self.sinks.take(findings, self.model.threshold)
+        if (now := time.monotonic()) >= self._stats_at + self._outputs.stats_every or findings.records.is_last:
+            self._stats_at = now
+            self.sinks.take_stats(stats_event(self.summary(), self.pipeline.open_flows, now - self._started))
+        if any(losses.has_ended for losses in self.sinks.losses.values()):
+            self.stop()
 
-    def finished_flows(self, findings: Findings) -> pa.Table:
-        """`flow` rows plus `score` and `anomalous`."""
-        reports = findings.records.reports
-        is_finished = (reports["event"] == Event.ENDED) & ~reports["is_message"]
-        scores = findings.flow_scores[is_finished]
-        table = flow_table(reports.compress(is_finished)).append_column("score", pa.array(scores))
-        return table.append_column("anomalous", pa.array(self.model.is_anomalous(scores)))
+    def _conclude(self) -> None:
+        if self._outputs.report and self.sinks.digest:
+            from nidsmon.outputs.report import write_report  # matplotlib is slow to import.
+
+            write_report(self._outputs.report, Path(self.source.name).name, self.summary(), self.sinks.digest)
+        failure = self.source.failure or next(iter(self.sinks.failed_files), None)
+        for losses in self.sinks.losses.values():
+            if losses.count and losses is not failure:
+                log.warning("%s", losses)
+        if failure:
+            raise (SourceLostError if self.source.failure else NidsmonError)(str(failure))
+
+    def _warn_of_overload(self) -> None:
+        if time.monotonic() - self._warned_at < _SECONDS_BETWEEN_WARNINGS:
+            return
+        dropped, evicted = counts = self.source.dropped, self.pipeline.evicted_flows
+        if counts != self._warned_of:
+            self._warned_at, self._warned_of = time.monotonic(), counts
+            log.warning(
+                "overloaded: %s dropped and %s evicted so far", counted(dropped, "packet"), counted(evicted, "flow")
+            )
 
     def _warn_of_misfit(self) -> None:
         log.warning(
@@ -124,8 +140,3 @@ class Monitor:
             100 * self.detector.verdicts.misfit,
             100 * self.model.false_alarm_rate,
         )
-
-
-def _log_alerts(findings: Findings, append: Callable[[dict[str, Any]], None]) -> None:
-    for event in [*map(alert_event, findings.opened), *map(end_event, findings.closed)]:
-        append(event)

@@ -41,7 +41,7 @@ class Pipeline:
         # An empty run, which must leave no trace, compiles everything, before a live source starts to count its time.
         self._nothing, *_ = *self._follow(FrameBatch()), *self._finish()
         self._parts: list[tuple[Array, Array]] = []
-        self._waiting = self._source_batches = 0
+        self._waiting = self._source_batches = self._clock_step = 0
         self._deadline = 0.0
 
     def rehearse(self) -> Records:
@@ -59,16 +59,21 @@ class Pipeline:
     def open_flows(self) -> int:
         return self._tracker.open_flows
 
+    @property
+    def evicted_flows(self) -> int:
+        return self._tracker.overflows["flows_evicted"]
+
     def summary(self) -> dict[str, Any]:
         """Every packet is in a flow, or skipped for a reason, or was dropped before it could be counted."""
         skipped = self._decoder.counts
         in_flows = skipped.pop(Outcome.DECODED)
-        overflows = {**self._tracker.overflows, **self.extractor.overflows}
+        overflows = {**self._decoder.overflows, **self._tracker.overflows, **self.extractor.overflows}
         return {
             "packets": in_flows + sum(skipped.values()),
             "packets_in_flows": in_flows,
             "skipped": {outcome.name.lower(): count for outcome, count in skipped.items() if count},
             "dropped": self.source.dropped,
+            **({"outages": self.source.outages} if self.source.is_interface else {}),
             "restamped": self.source.restamped,
             "flows": self._tracker.flows_seen,
             "overflows": {name: count for name, count in overflows.items() if count},
@@ -77,6 +82,10 @@ class Pipeline:
     def _run(self) -> Generator[Records]:
         with closing(self.source.batches()) as batches:
             for batch in batches:
+                if batch.clock_step:
+                    yield self._take()
+                    self._tracker.step_clock(batch.clock_step)
+                    self._clock_step = batch.clock_step
                 yield from self._gather(self._follow(batch))
                 self._source_batches += 1
                 if self.source.in_step or time.monotonic() >= self._deadline:
@@ -115,14 +124,16 @@ class Pipeline:
         self._parts.clear()
         self._waiting, self._deadline = 0, time.monotonic() + _BATCH_SECONDS
         times = self._tracker.clock, self._tracker.time
-        return Records(concatenate(reports), concatenate(rows), *times, is_last, self._source_batches)
+        step, self._clock_step = self._clock_step, 0
+        return Records(concatenate(reports), concatenate(rows), *times, is_last, self._source_batches, step)
 
     def _check_decoding(self) -> None:
         counts = self._decoder.counts
         faults = {outcome.name.lower().replace("_", " "): count for outcome, count in counts.items() if count}
         if link_types := ", ".join(map(str, sorted(self._decoder.unsupported_link_types))):
             faults[f"of the unsupported link type {link_types}"] = faults.pop("unsupported link")
-        if faults and not counts[Outcome.DECODED] and not counts[Outcome.FILTERED] and not self.source.is_interface:
+        is_usable = any(counts[outcome] for outcome in (Outcome.DECODED, Outcome.FILTERED, Outcome.STRAY_FRAGMENT))
+        if faults and not is_usable and not self.source.is_interface:
             causes = ", ".join(f"{count:,} {fault}" for fault, count in faults.items())
             raise InputError(f"no packet in {self.source.name} could be decoded: {causes}")
         if link_types:

@@ -1,5 +1,6 @@
 """Writing files so that nothing is lost or half-written."""
 
+import errno
 import os
 import secrets
 import sys
@@ -38,6 +39,20 @@ def temporary_beside(path: Path) -> Path:
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
 
 
+def check_writable(path: Path) -> None:
+    """So that a long run cannot end in finding that it is not."""
+    if not is_stream(path):
+        open_private(temporary := temporary_beside(path.resolve() if path.is_symlink() else path), "xb").close()
+        temporary.unlink()
+
+
+def write_through(stream: BinaryIO, data: bytes) -> None:
+    """Onto the disk, so that a power cut after a rename cannot leave an empty file."""
+    stream.write(data)
+    stream.flush()
+    os.fsync(stream.fileno())
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only if the block succeeds."""
@@ -52,6 +67,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         with stream:
             yield stream
         temporary.replace(path)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            error.filename = error.filename or str(path)
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 

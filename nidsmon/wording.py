@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 _DURATION_UNITS = {"d": 86400, "h": 3600, "min": 60}
 _SECONDS_IN = {**_DURATION_UNITS, "m": 60, "s": 1, "": 1}
@@ -68,4 +69,14 @@ def parse_duration(text: str) -> float:
 
 def printable(text: str) -> str:
     """One line, with control characters spelt out so that a terminal does not obey them."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+def packets_in_words(summary: dict[str, Any]) -> str:
+    losses = [f"{count:,} skipped as {reason.replace('_', ' ')}" for reason, count in summary["skipped"].items()]
+    losses += [f"{summary['dropped']:,} dropped"] if summary["dropped"] else []
+    losses += [f"{count:,} {cost.replace('_', ' ')}" for cost, count in summary["overflows"].items()]
+    details = f" ({', '.join(losses)})" if losses else ""
+    return f"{counted(summary['packets'], 'packet')}{details}, {counted(summary['flows'], 'flow')}"

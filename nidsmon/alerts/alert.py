@@ -17,6 +17,7 @@ class Example:
     dst_port: int
     protocol: str
     community_id: str
+    flow_id: int
 
 
 @dataclass(frozen=True)
@@ -61,3 +62,12 @@ class Alert:
     @property
     def ratio(self) -> float:
         return self.score / self.threshold
+
+    def wireshark_filter(self, is_open: bool = False) -> str:
+        family = "ipv6" if ":" in self.example.src_ip else "ip"
+        parts = [f"{family}.addr == {address}" for address in (self.source, self.target) if address]
+        if self.port is not None and self.example.protocol in ("tcp", "udp"):
+            parts.append(f"{self.example.protocol}.port == {self.port}")
+        first, last = self.totals.first - 1, self.totals.last + 1
+        times = [f"frame.time_epoch >= {first:.0f}", *[f"frame.time_epoch <= {last:.0f}"] * (not is_open)]
+        return " && ".join([*parts, *times])

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import replace
 
 from nidsmon.alerts.alert import Alert, Example, Totals
-from nidsmon.alerts.community_id import community_id
+from nidsmon.alerts.flow_names import community_ids, flow_ids
 from nidsmon.alerts.incidents import Incident
 from nidsmon.alerts.titles import classify, title
 from nidsmon.capture.frames import SECOND
@@ -18,9 +18,9 @@ _ID_BYTES = 5
 _PORT_BITS = 0xFFFF
 
 
-def new_alert(incident: Incident, reasons: list[Reason], threshold: float, clock: int) -> Alert:
+def new_alert(incident: Incident, example: Example, reasons: list[Reason], threshold: float, clock: int) -> Alert:
     """`clock` is how far the traffic has got: an incident at the end of a capture opens before it is due."""
-    case, example = incident.case, _example(incident.flow)
+    case = incident.case
     time = (min(int(case["due"]), clock) - int(case["clock_offset"])) / SECOND
     # The same in every replay, and unlike those of other runs in the same log.
     name = hashlib.shake_128(f"{example.community_id} {case['first']} {case['serial']}".encode()).hexdigest(_ID_BYTES)
@@ -54,11 +54,9 @@ def brought_up_to_date(alert: Alert, incident: Incident) -> Alert:
     return replace(alert, kind=kind, title=words, severity=severity, score=ratio * alert.threshold, totals=totals)
 
 
-def _example(flows: Array) -> Example:
-    row = flow_table(flows).to_pylist()[0]
-    source, destination = (row["src_ip"], row["src_port"]), (row["dst_ip"], row["dst_port"])
-    name = community_id(int(flows["protocol"][0]), source, destination, flows["one_way"][0])
-    return Example(*source, *destination, row["protocol"], name)
+def examples_of(flows: Array) -> list[Example]:
+    columns = flow_table(flows).select(["src_ip", "src_port", "dst_ip", "dst_port", "protocol"]).to_pydict()
+    return list(map(Example, *columns.values(), community_ids(flows), flow_ids(flows).tolist(), strict=True))
 
 
 def _totals(case: Row) -> Totals:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nidsmon.alerts.alert import Alert
-from nidsmon.alerts.describe import brought_up_to_date, new_alert
+from nidsmon.alerts.describe import brought_up_to_date, examples_of, new_alert
 from nidsmon.alerts.incidents import END_OF_TIME, Incident, Incidents, Notice, Rule
 from nidsmon.alerts.mutes import Mute
+from nidsmon.alerts.own_traffic import OwnTraffic
 from nidsmon.alerts.verdicts import Verdicts
 from nidsmon.compiled import Array, concatenate
 from nidsmon.flows.flow import FLOW
@@ -33,6 +34,7 @@ class Detector:
         self.verdicts = Verdicts(model.threshold, model.false_alarm_rate)
         self.incidents = Incidents(extractor.row_type, Rule(model.scorer.weightless))
         self.alert_count = self.muted_count = 0
+        self.own_traffic = OwnTraffic()
         self._extractor = extractor
         self._open: dict[int, Alert] = {}  # By the incident's slot.
         self._muted: dict[int, Alert] = {}
@@ -41,12 +43,15 @@ class Detector:
 
     def judge(self, records: Records, mutes: Sequence[Mute] = ()) -> Findings:
         is_scored, scores = self._extractor.is_scored(records.reports), np.zeros(len(records.reports))
+        is_scored &= ~self.own_traffic.among(records.reports)
         if is_scored.any():
             scores[is_scored] = self.model.scores(self._extractor.table(records.rows.compress(is_scored)))
         return self.weigh(records, scores, mutes)
 
     def weigh(self, records: Records, scores: Array, mutes: Sequence[Mute] = ()) -> Findings:
         """For records that have been scored."""
+        if records.clock_step:
+            self.incidents.step_clock(records.clock_step)
         is_anomalous = self.model.is_anomalous(scores)
         serials = np.zeros((is_anomalous.sum(), 2), np.int64)
         findings = Findings(records, scores, self.verdicts.update(records.reports, scores), serials)
@@ -81,8 +86,9 @@ class Detector:
         if not incidents:
             return []
         table = self._extractor.table(concatenate([incident.row for incident in incidents]))
-        examples = zip(incidents, self.model.reasons(table), strict=True)
-        return [new_alert(*example, self.model.threshold, records.clock) for example in examples]
+        flows = examples_of(concatenate([incident.flow for incident in incidents]))
+        parts = zip(incidents, flows, self.model.reasons(table), strict=True)
+        return [new_alert(*part, self.model.threshold, records.clock) for part in parts]
 
     def _admit(self, slot: int, alert: Alert, findings: Findings) -> None:
         if any(mute.matches(alert) for mute in self._mutes):

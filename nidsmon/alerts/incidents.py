@@ -3,7 +3,8 @@
 Every anomalous flow is evidence against its source, and about its target. Evidence fades. A *candidate* case that
 gathers enough waits a moment, to see the shape of what is happening, and then opens an *incident*. The incident
 takes in all later flows within its scope: the same source, and the same target and service if it had mostly one.
-Flows outside the scope start a new candidate, so a source that turns to something else alerts again.
+Flows outside the scope start a new candidate, so a source that turns to something else alerts again. A crowd's
+incident hides its sources, unless one stands out by trying many ports.
 
 All that is due is done before each record, so incidents do not depend on batches or on the speed of a replay.
 """
@@ -31,6 +32,7 @@ from nidsmon.alerts.cases import (
 from nidsmon.capture.frames import SECOND
 from nidsmon.compiled import NONE, Array, Row, inline, kernel, record_type
 from nidsmon.compiled.links import append_to_list, empty_heads, mix, remove_from_list
+from nidsmon.compiled.sightings import is_repeat, new_sightings
 from nidsmon.flows.hosts import (
     Hosts,
     add_host,
@@ -55,6 +57,7 @@ _QUIET = 600 * SECOND  # An incident ends after this long without a flow.
 _STREAK_GAP, _LONGEST_STREAK = 60 * SECOND, 2  # The next incident after a streak covers all that the source does.
 _ESCALATION = 4  # A flow this many times worse than any in an incident is something new.
 _BYSTANDER = 10  # A source with under one part in this many of a flood is not named.
+_SCANNED_SERVICES = 20  # Or else it has this many services, and _BYSTANDER times the flows of the crowd's average.
 _FADED = 0.25
 _LONGEST_CASE = 6  # In half-lives. Older flows no longer describe a candidate.
 _ANY = NONE
@@ -98,6 +101,7 @@ class _Book(NamedTuple):
     waiting: Array  # The head of the list of candidates that are due to be announced.
     members: Array
     seen: Hosts
+    sightings: Array  # Of the sources in crowds.
     state: Array
 
 
@@ -109,10 +113,18 @@ class Incidents:
         state = np.array([(*asdict(rule).values(), *counters.values())], fields)
         candidates, incidents = (new_ledger(size, row_type.itemsize) for size in (MAX_CANDIDATES, MAX_INCIDENTS))
         members = np.zeros((MAX_FLOWS, 2), MEMBER)
-        self._book = _Book(candidates, incidents, empty_heads(1), members, new_hosts(_MAX_SEEN), state)
+        self._book = _Book(candidates, incidents, empty_heads(1), members, new_hosts(_MAX_SEEN), new_sightings(), state)
 
     def weigh_from(self, weightless: float) -> None:
         self._book.state["weightless"] = weightless
+
+    def step_clock(self, step: int) -> None:
+        """Move the timestamps of every case, as the tracker did those of its flows."""
+        for ledger in (self._book.candidates, self._book.incidents):
+            cases = ledger.cases[: ledger.keys.state["touched"][0]]
+            cases["first"] += step
+            cases["last"] += step
+            cases["clock_offset"] -= step
 
     def gather(
         self, flows: Array, rows: Array, ratios: Array, serials: Array, clock: int
@@ -171,19 +183,32 @@ def _weight(state: Row, ratio: float) -> float:
 
 
 @inline
-def _join_incident(book: _Book, clue: Clue) -> bool:
+def _join_incident(book: _Book, clue: Clue) -> int:
+    """Its slot, or NONE."""
     for side in range(2):
         slot = _covering(book, clue.flow, side)
         if slot != NONE and clue.ratio <= _ESCALATION * book.incidents.cases[slot].peak_ratio:
             touch_host(book.incidents.keys, slot)
             decay(book.incidents.cases[slot], clue.flow.clock, _half_life(book, side))
             add_clue(book.incidents, slot, clue, book.members, book.seen)
-            return True
-    return False
+            return slot
+    return NONE
 
 
 @inline
-def _join_candidate(book: _Book, clue: Clue, side: int) -> None:
+def _stands_out(case: Row, crowd: Row) -> bool:
+    return case.services >= _SCANNED_SERVICES and case.flows * crowd.peers >= _BYSTANDER * crowd.flows
+
+
+@inline
+def _may_hide_scan(book: _Book, incident: Row, flow: Row) -> bool:
+    """Forged sources seldom come twice, and would crowd out every other candidate."""
+    return incident.side == DST and not incident.names_service and is_repeat(book.sightings, address_key(flow, SRC))
+
+
+@inline
+def _join_candidate(book: _Book, clue: Clue, side: int, crowd: int) -> None:
+    """`crowd` is the incident that has taken the flow already, or NONE."""
     state, flow, half_life = book.state[0], clue.flow, _half_life(book, side)
     high, low = _key(flow, side, is_probe(flow), _ANY, _ANY)
     slot, is_new = find_or_add(book.candidates.keys, high, low)
@@ -197,13 +222,20 @@ def _join_candidate(book: _Book, clue: Clue, side: int) -> None:
         state.serial += 1
         restart_counts(case, flow, state.serial)
     add_clue(book.candidates, slot, clue, book.members, book.seen)
-    if side == SRC:
+    if crowd != NONE:
+        is_enough = case.evidence >= state.source_level and _stands_out(case, book.incidents.cases[crowd])
+    elif side == SRC:
         is_enough = case.evidence >= state.source_level
     else:
         is_enough = case.evidence >= state.target_level and case.peers >= state.target_sources
     if is_enough and not case.due:
         case.due = flow.clock + _HOLD
         append_to_list(book.candidates.cases, book.waiting, 0, slot)
+
+
+@inline
+def _is_bystander(case: Row, crowd: Row) -> bool:
+    return _BYSTANDER * case.flows <= crowd.flows and not _stands_out(case, crowd)
 
 
 @inline
@@ -214,9 +246,9 @@ def _is_told_elsewhere(book: _Book, case: Row, flow: Row) -> bool:
     high, low = _key(flow, DST, case.is_probe, _ANY, _ANY)
     slot = peek_host(book.candidates.keys, high, low)
     if slot != NONE and book.candidates.cases[slot].due:
-        return _BYSTANDER * case.flows <= book.candidates.cases[slot].flows
+        return _is_bystander(case, book.candidates.cases[slot])
     slot = _covering(book, flow, DST)
-    return slot != NONE and _BYSTANDER * case.flows <= book.incidents.cases[slot].flows
+    return slot != NONE and _is_bystander(case, book.incidents.cases[slot])
 
 
 @inline
@@ -296,7 +328,8 @@ def _gather(
         turn_if_unasked(flows[number])
         ratio = ratios[number]
         clue = Clue(flows[number], rows[number], ratio, _weight(state, ratio), serials[number])
-        if not _join_incident(book, clue):
-            for side in range(2):
-                _join_candidate(book, clue, side)
+        joined = _join_incident(book, clue)
+        if joined == NONE or _may_hide_scan(book, book.incidents.cases[joined], clue.flow):
+            for side in range(2 if joined == NONE else 1):
+                _join_candidate(book, clue, side, joined)
     return len(flows), Notice.NOTHING.value, NONE

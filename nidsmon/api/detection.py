@@ -1,16 +1,19 @@
 """Captures or an interface to alerts."""
 
 import logging
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from nidsmon.api import Paths, as_path
-from nidsmon.api.sources import open_captures, open_interface
+from nidsmon.api import Paths
+from nidsmon.api.sources import Interfaces, open_captures, open_interfaces
 from nidsmon.storage import StrPath
 
 if TYPE_CHECKING:
     from nidsmon.capture.frames import Source
     from nidsmon.monitor import Monitor
     from nidsmon.scoring.model import Model
+
+_FILES = ("alerts", "eve", "flows", "summary", "report")
 
 log = logging.getLogger(__name__)
 
@@ -20,9 +23,17 @@ class Options(TypedDict, total=False):
     device: str
     sensitivity: str
     mutes: StrPath | None
+    max_flows: int | None
     alerts: StrPath | None
+    eve: StrPath | None
+    stats_every: float | None
     flows: StrPath | None
+    rotate: float | None
+    keep: int | None
     summary: StrPath | None
+    report: StrPath | None
+    syslog: str | None
+    webhook: str | None
     force: bool
 
 
@@ -34,10 +45,10 @@ def replay(
 
 
 def watch(
-    interface: str | None = None, bpf: str | None = None, seconds: float | None = None, **options: Unpack[Options]
+    interface: Interfaces = None, bpf: str | None = None, seconds: float | None = None, **options: Unpack[Options]
 ) -> "Monitor":
     """As `replay`, until `seconds` have passed or `stop()` is called. Under sudo, the process drops root."""
-    return monitor_for(open_interface(interface, bpf, seconds), **options)
+    return monitor_for(open_interfaces(interface, bpf, seconds), **options)
 
 
 def monitor_for(
@@ -46,19 +57,20 @@ def monitor_for(
     device: str = "auto",
     sensitivity: str = "normal",
     mutes: StrPath | None = None,
-    alerts: StrPath | None = None,
-    flows: StrPath | None = None,
-    summary: StrPath | None = None,
-    force: bool = False,
+    max_flows: int | None = None,
+    **outputs: Any,
 ) -> "Monitor":
     # These compile, so they are imported only now that root is dropped.
     from nidsmon.alerts.mutes import MuteFile
-    from nidsmon.monitor import Monitor, Outputs
+    from nidsmon.monitor import Monitor
+    from nidsmon.outputs.plan import Outputs
     from nidsmon.scoring.folder import load_model
 
-    outputs = Outputs(as_path(alerts), as_path(flows), as_path(summary), force)
-    outputs.check(source.paths)
-    monitor = Monitor(source, load_model(model, device, sensitivity), outputs, MuteFile(mutes))
+    given = {name: value for name, value in outputs.items() if value is not None}
+    given |= {name: Path(given[name]) for name in _FILES if name in given}
+    plan = Outputs(**given)
+    plan.check(source.paths)
+    monitor = Monitor(source, load_model(model, device, sensitivity), plan, MuteFile(mutes), max_flows)
     _warn_if_unfit_for_packets(monitor.model)
     return monitor
 

@@ -12,7 +12,7 @@ from nidsmon.api import Paths, as_path
 from nidsmon.api.sources import open_captures
 from nidsmon.compiled import Array
 from nidsmon.labels.join import Labeller
-from nidsmon.outputs.json_files import check_json_output, summary_written
+from nidsmon.outputs.json_files import check_summary, summary_written
 from nidsmon.outputs.native import native_format
 from nidsmon.outputs.tables import check_replaceable, plain, table_format, table_writer
 from nidsmon.pipeline import Pipeline
@@ -92,7 +92,7 @@ class Extraction:
         check_replaceable(output, force)
         with ExitStack() as outputs:
             if summary:
-                check_json_output(summary)
+                check_summary(summary)
                 outputs.enter_context(summary_written(summary, self.summary))
             write = outputs.enter_context(table_writer(output, self.source.live, opener=opener))
             for table in self.tables():

@@ -41,7 +41,8 @@ class Lesson:
     ) -> None:
         # These compile, so they are imported only now that root is dropped.
         from nidsmon.alerts.mutes import MuteFile
-        from nidsmon.monitor import Monitor, Outputs
+        from nidsmon.monitor import Monitor
+        from nidsmon.outputs.plan import Outputs
         from nidsmon.scoring.folder import GENERIC_MODEL, bundled_models, check_destination, load_model
         from nidsmon.training.traffic import Sample
 

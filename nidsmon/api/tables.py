@@ -12,6 +12,7 @@ from nidsmon.api import Paths, as_path, as_paths
 from nidsmon.datasets import Use, table_path
 from nidsmon.errors import InputError
 from nidsmon.networks import is_supervised
+from nidsmon.outputs.html import check_page
 from nidsmon.outputs.tables import check_table_output, table_writer
 from nidsmon.schemas import MODEL_SCHEMAS, check_schema
 from nidsmon.schemas.columns import Schema, load_schema
@@ -135,9 +136,9 @@ def evaluate(
     from nidsmon.training.metrics import Tally  # scikit-learn takes a second to import.
 
     paths, tally = _table_paths(tables, "testing"), Tally()
-    if report and Path(report).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"the report's name must end in .html, and {report} does not")
     check_outputs([as_path(report)], paths)
+    if report:
+        check_page(Path(report))
     model = load_model(model or _usual_model(recognise(paths)), device, sensitivity)
     if report:
         from nidsmon.comparison.evaluation import report_on

@@ -14,7 +14,7 @@ from nidsmon.archives.jobs import CAPTURE_ENDING, PARTIAL, RECEIPTS, Job, Outcom
 from nidsmon.archives.work import Extract, Replay, Work
 from nidsmon.capture.reader import CaptureReader, NotACaptureError
 from nidsmon.errors import InputError
-from nidsmon.outputs.json_files import check_json_output, summary_written
+from nidsmon.outputs.json_files import check_summary, summary_written
 from nidsmon.schemas import check_schema
 from nidsmon.schemas.native import native_form
 from nidsmon.storage import STANDARD_OUTPUT, StrPath, check_outputs, is_stream
@@ -103,7 +103,7 @@ class Archive:
         self._jobs = [Job(capture, self.folder, work, settings) for capture in self.captures]
         check_outputs([summary, *(path for job in self._jobs for path in job.outputs)], self.captures)
         if summary:
-            check_json_output(summary)
+            check_summary(summary)
         self._earlier = [None if force else job.finished_earlier() for job in self._jobs]
         self.outcomes: list[Outcome] = []
 

@@ -12,7 +12,7 @@ import pcapy
 
 from nidsmon.capture import layers, link_types
 from nidsmon.capture.frames import FrameBatch
-from nidsmon.capture.live import set_filter
+from nidsmon.capture.interface import set_filter
 from nidsmon.capture.unwrap import unwrap
 from nidsmon.compiled import Array, Row, inline, kernel, record_type
 from nidsmon.compiled.bytes import byte

@@ -42,6 +42,7 @@ _NEEDS_MORE, _AT_HEADER_BLOCK, _DAMAGED = range(3)
 
 class Container(Protocol):
     damaged: bool  # Set on meeting a record that cannot be right. Nothing after it can be found.
+    header_blocks: int  # The records so far that describe packets.
 
     def split(self, data: Array) -> tuple[Array, int]:
         """The whole frames in `data`, and how many of its bytes are now used up."""
@@ -55,7 +56,7 @@ def recognise(magic: bytes) -> Container | None:
 
 class _Pcap:
     def __init__(self, order: str, fraction_unit: int) -> None:
-        self.damaged = False
+        self.damaged, self.header_blocks = False, 0
         self._order = order
         self._fraction_unit = fraction_unit
         self._link_type: int | None = None
@@ -111,7 +112,7 @@ class _Pcapng:
     """Packet blocks are walked in compiled code; the rare blocks that describe them are read here."""
 
     def __init__(self) -> None:
-        self.damaged = False
+        self.damaged, self.header_blocks = False, 0
         self._order = "<"
         self._interfaces = np.zeros(MAX_INTERFACES, _INTERFACE_ROW)
         self._interface_count = 0
@@ -128,6 +129,7 @@ class _Pcapng:
             if why != _AT_HEADER_BLOCK or not (length := self._read_header_block(data.data[at:])):
                 return frames[:count], at
             at += length
+            self.header_blocks += 1
 
     def _read_header_block(self, data: memoryview) -> int:
         """The length of the block at the start of `data`, or 0 if it is incomplete or damaged."""

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from nidsmon.capture.bpf import FileFilter
+from nidsmon.capture.clock import WallClock
 from nidsmon.capture.frames import SECOND, Batches, FrameBatch, Source
 from nidsmon.capture.merge import Unopened, merge
 from nidsmon.capture.reader import STANDARD_INPUT, CaptureReader, NotACaptureError
@@ -37,7 +38,7 @@ class FileSource(Source):
             raise InputError("standard input can be read only once")
         self._filter = FileFilter(bpf) if bpf else None
         self._first_times: dict[CaptureReader, Array] = {}
-        self._tracks_wall_clock = False
+        self._wall_clock: WallClock | None = None  # While the timestamps track it.
         self._readers = list(chain.from_iterable(self._find(Path(capture)) for capture in captures))
         self._chunk_bytes = chunk_bytes if len(self._readers) == 1 else min(chunk_bytes, _MERGED_CHUNK_BYTES)
         self.live = any(reader.is_pipe for reader in self._readers)
@@ -93,14 +94,21 @@ class FileSource(Source):
     def _pass_on(self, clock: SteadyClock, batch: FrameBatch | None) -> Batches:
         """A file waits for the frames that judge a timestamp. A pipe does so only while it is busy with old ones."""
         now = time.time_ns() - _PIPE_DELAY
+        if self._wall_clock and (step := self._wall_clock.new_step()):
+            yield from self._restamp(clock.flush())
+            yield FrameBatch(clock_step=step)
+            clock.restart()
+            now = time.time_ns() - _PIPE_DELAY
         if batch is None:
             yield from self._restamp(clock.flush()) if self.live else ()
-            yield FrameBatch(now=now if self._tracks_wall_clock else 0)
+            yield FrameBatch(now=now if self._wall_clock else 0)
             return
+        if self._wall_clock:
+            self._wall_clock.correct(batch)
         yield from self._restamp(clock.add(batch))
-        if self._tracks_wall_clock or self._is_current(batch):
+        if self._wall_clock or self._is_current(batch):
             yield from self._restamp(clock.flush_at(now))
-            self._tracks_wall_clock = self._is_current(batch)
+            self._wall_clock = (self._wall_clock or WallClock()) if self._is_current(batch) else None
 
     def _is_current(self, batch: FrameBatch) -> bool:
         return self.live and abs(time.time_ns() - int(batch.frames["time"][-1])) < _WALL_CLOCK_TOLERANCE

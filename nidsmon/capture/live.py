@@ -1,144 +1,123 @@
-"""A network interface, through libpcap.
-
-This module imports nothing compiled: the interface is opened, and root dropped, before the user's cache is found.
-"""
+"""Interfaces as one stream, in order of time. Like `interface`, it imports nothing compiled."""
 
 import math
-import os
-import pwd
 import select
-import socket
-import sys
 import time
-from typing import Any
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 
 import numpy as np
-import pcapy
 
-from nidsmon.capture.frames import FRAME, MICROSECOND, SECOND, Batches, FrameBatch, Source
-from nidsmon.errors import InputError, NidsmonError
+from nidsmon.capture.clock import WallClock
+from nidsmon.capture.frames import SECOND, Batches, FrameBatch, Source, interleave
+from nidsmon.capture.interface import ANY, BLOCK_TIMEOUT_MS, BUFFER_BYTES, Interface
+from nidsmon.errors import InputError, SourceLostError
 
-_SNAP_LENGTH = 262144  # Whole packets: pcapy's batches do not give the length on the wire.
-BUFFER_BYTES = 64 << 20
-_BLOCK_TIMEOUT_MS = 100  # Each timeout uses up a block of the buffer, so a shorter one would lose packets sooner.
+MAX_INTERFACES = 16
 _DELIVERY_DELAY = SECOND // 2  # By then the kernel has handed a packet over.
-_BATCH_FRAMES = 8192
-_BATCH_BYTES = 4 << 20
-_BATCH_ROW = np.dtype([("seconds", "u4"), ("microseconds", "u4"), ("offset", "u4"), ("captured", "u4")])
-_NO_SUCH_DEVICE, _NO_PERMISSION, _NOT_UP, _NO_PROMISCUOUS_PERMISSION = -5, -8, -9, -11
+_CATCH_UP_SECONDS = 3  # After being told to stop. What is left of a backlog then counts as dropped.
 
 
-def set_filter(handle: Any, expression: str) -> None:
-    try:
-        handle.setfilter(expression)
-    except (pcapy.PcapError, ValueError) as error:
-        raise InputError(f"bad filter {expression!r}: {error}") from error
+class _Feed:
+    """An interface's frames, held until every other interface has got as far."""
 
+    def __init__(self, interface: Interface) -> None:
+        self.interface = interface
+        self.reached = 0  # No older frame will follow.
+        self._held: deque[FrameBatch] = deque()
 
-def interface_names() -> list[str]:
-    return [name for _, name in socket.if_nameindex()]
+    @property
+    def has_room(self) -> bool:
+        return sum(len(batch.data) for batch in self._held) < BUFFER_BYTES
 
+    def add(self, batch: FrameBatch, delivered_until: int) -> None:
+        if len(batch.frames):
+            self._held.append(batch)
+        self.reached = int(batch.frames["time"].max()) if len(batch.frames) else max(self.reached, delivered_until)
 
-def default_interface() -> str:
-    """The interface of the default route."""
-    from scapy.all import conf  # Slow to import, and seldom needed.
-
-    name = conf.route.route(verbose=0)[0]
-    if name == conf.loopback_name:
-        raise InputError(f"there is no default route; choose an interface with -i: {', '.join(interface_names())}")
-    return str(name)
-
-
-def drop_root() -> None:
-    """Under sudo, become the invoking user for good."""
-    uid = int(os.environ.get("SUDO_UID", 0))
-    if os.geteuid() != 0 or uid == 0:
-        return
-    user = pwd.getpwuid(uid)
-    gid = int(os.environ.get("SUDO_GID", user.pw_gid))
-    os.initgroups(user.pw_name, gid)
-    os.setgid(gid)
-    os.setuid(uid)
-    os.environ.update(HOME=user.pw_dir, USER=user.pw_name, LOGNAME=user.pw_name)
+    def take_through(self, moment: float) -> Iterator[FrameBatch]:
+        while self._held:
+            batch = self._held.popleft()
+            is_later = batch.frames["time"] > moment
+            count = int(is_later.argmax()) if is_later.any() else len(is_later)
+            if count:
+                yield FrameBatch(batch.data, batch.frames[:count])
+            if count < len(is_later):
+                self._held.appendleft(FrameBatch(batch.data, batch.frames[count:]))
+                return
 
 
 class LiveSource(Source):
     live = is_interface = True
 
-    def __init__(self, interface: str | None = None, bpf: str | None = None, seconds: float | None = None) -> None:
-        self.name = interface or default_interface()
+    def __init__(self, names: Sequence[str], bpf: str | None = None, seconds: float | None = None) -> None:
+        names = list(dict.fromkeys(names))
+        if len(names) > MAX_INTERFACES:
+            raise InputError(f"give at most {MAX_INTERFACES} interfaces")
+        if ANY in names and len(names) > 1:
+            raise InputError(f"the interface {ANY} includes all others; give it alone")
+        self.name = ", ".join(names)
         self._seconds = math.inf if seconds is None else seconds
-        if self.name not in (*interface_names(), "any"):  # Without privilege, libpcap would blame that instead.
-            raise self._refusal(_NO_SUCH_DEVICE)
-        self._handle = pcapy.create(self.name)
-        self._handle.set_snaplen(_SNAP_LENGTH)
-        self._handle.set_promisc(True)
-        self._handle.set_timeout(_BLOCK_TIMEOUT_MS)
-        self._handle.set_buffer_size(BUFFER_BYTES)
-        if (status := self._handle.activate()) < 0:
-            raise self._refusal(status)
-        if bpf:
-            set_filter(self._handle, bpf)
-        self._handle.setnonblock(1)  # A blocking read ignores its timeout on a silent link.
-        self._drop_counter = 0
-        self._batch_frames = 1
+        self._feeds = [_Feed(Interface(name, bpf)) for name in names]
+        self._clock = WallClock()
+        self._abandoned = 0
 
-    def _refusal(self, status: int) -> NidsmonError:
-        if status == _NO_SUCH_DEVICE:
-            return InputError(f"there is no interface {self.name!r}; this machine has: {', '.join(interface_names())}")
-        if status in (_NO_PERMISSION, _NO_PROMISCUOUS_PERMISSION):
-            return InputError(
-                f"no permission to capture on {self.name}: run `sudo {sys.argv[0]} watch`, which drops root once the "
-                "interface is open, or give the process CAP_NET_RAW"
-            )
-        if status == _NOT_UP:
-            return InputError(f"the interface {self.name} is down")
-        return NidsmonError(f"cannot capture on {self.name}: libpcap error {status}")
+    @property
+    def dropped(self) -> int:  # type: ignore[override]
+        return self._abandoned + sum(feed.interface.dropped for feed in self._feeds)
+
+    @property
+    def outages(self) -> int:  # type: ignore[override]
+        return sum(feed.interface.outages for feed in self._feeds)
 
     def batches(self) -> Batches:
-        with self._handle:
-            self._discard_broken_backlog()
-            end = time.monotonic() + self._seconds
-            while not self.stopping and time.monotonic() < end:
-                yield self._read()
-            # What arrived before the end still belongs to the run.
-            last_moment = time.time_ns()
-            while (batch := self._read()).now < last_moment:
-                in_time = batch.frames["time"] <= last_moment
-                yield FrameBatch(batch.data, batch.frames[in_time])
-                if not in_time.all():
-                    return
+        with ExitStack() as handles:
+            try:
+                for feed in self._feeds:
+                    handles.enter_context(feed.interface.handle)
+                    feed.interface.discard_broken_backlog()
+                end = time.monotonic() + self._seconds
+                while not self.stopping and time.monotonic() < end:
+                    yield from self._read()
+                yield from self._catch_up()
+            except SourceLostError as error:
+                self.failure = str(error)
+                yield self._take_through(math.inf)
 
-    def _discard_broken_backlog(self) -> None:
-        """Traffic that came during start-up is used, unless it overflowed: the gap would look like failed flows."""
-        if self._new_drops():
-            started = time.time_ns()
-            while len(frames := self._read().frames) and frames["time"][-1] < started:
-                pass
-            self.dropped = 0
+    def _catch_up(self) -> Batches:
+        """What arrived before the end still belongs to the run."""
+        last_moment, deadline = time.time_ns(), time.monotonic() + _CATCH_UP_SECONDS
+        while self._reached() < last_moment:
+            for batch in self._read():
+                last_moment += batch.clock_step
+                in_time = batch.frames[batch.frames["time"] <= last_moment]
+                if self.stopping and time.monotonic() > deadline:
+                    self._abandoned += len(in_time)
+                else:
+                    yield FrameBatch(batch.data, in_time, clock_step=batch.clock_step)
 
-    def _new_drops(self) -> int:
-        earlier, self._drop_counter = self._drop_counter, self._handle.stats()[1]
-        return (self._drop_counter - earlier) % 2**32  # libpcap's counter wraps.
+    def _reached(self) -> int:
+        return min(feed.reached for feed in self._feeds)
 
-    def _read(self) -> FrameBatch:
-        select.select([self._handle.getfd()], [], [], _BLOCK_TIMEOUT_MS / 1000)
-        delivered_until = time.time_ns() - _DELIVERY_DELAY
-        try:
-            data, packed_rows = self._handle.next_batch(self._batch_frames)
-        except pcapy.PcapError as error:
-            self.failure, self.stopping = f"capture on {self.name} failed: {error}", True
-            return FrameBatch(now=time.time_ns())
-        self.dropped += self._new_drops()
-        rows = np.frombuffer(packed_rows, _BATCH_ROW)
-        if not len(rows):
-            return FrameBatch(now=delivered_until)
-        self._batch_frames = min(_BATCH_FRAMES, _BATCH_BYTES * len(rows) // max(len(data), 1))
-        frames = np.empty(len(rows), FRAME)
-        frames["time"] = rows["seconds"].astype(np.int64) * SECOND + rows["microseconds"] * MICROSECOND
-        frames["offset"] = rows["offset"]
-        frames["captured"] = frames["wire_length"] = rows["captured"]
-        frames["link_type"] = self._handle.datalink()
-        frames["kept"] = 1
-        # Numba would compile everything a second time for a read-only array.
-        return FrameBatch(np.frombuffer(data, np.uint8).copy(), frames)
+    def _read(self) -> Batches:
+        feeds = [feed for feed in self._feeds if feed.has_room]
+        select.select([feed.interface for feed in feeds], [], [], BLOCK_TIMEOUT_MS / 1000)
+        for feed in feeds:
+            delivered_until = time.time_ns() - _DELIVERY_DELAY
+            batch = feed.interface.read()
+            if step := self._clock.new_step():
+                yield self._take_through(math.inf)
+                yield FrameBatch(clock_step=step)
+                delivered_until = 0
+                for each in self._feeds:
+                    each.reached = 0
+            self._clock.correct(batch)
+            feed.add(batch, delivered_until)
+        batch = self._take_through(self._reached())
+        yield batch if len(batch.frames) else FrameBatch(now=self._reached())
+
+    def _take_through(self, moment: float) -> FrameBatch:
+        parts = [part for feed in self._feeds for part in feed.take_through(moment)]
+        keys = [np.maximum.accumulate(part.frames["time"]) for part in parts]
+        return interleave(parts, keys) if parts else FrameBatch()

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from nidsmon.capture.frames import LARGEST_REORDERING, Batches, FrameBatch
+from nidsmon.capture.frames import LARGEST_REORDERING, Batches, FrameBatch, interleave
 from nidsmon.capture.strays import LONGEST_EXCURSION, LOOK_AHEAD, NO_TIMES, SteadyClock, steady_start
-from nidsmon.compiled import Array, concatenate
+from nidsmon.compiled import Array
 from nidsmon.errors import InputError
 
 MAX_OVERLAPPING = 1000  # Each holds a chunk and a file descriptor.
@@ -78,20 +78,6 @@ def merge(captures: Sequence[Unopened]) -> Batches:
         # Every frame up to the earliest end of a batch is at hand.
         horizon = min((cursor.keys[-1], cursor.rank) for cursor in cursors)
         parts = [(cursor, cursor.take_through(*horizon)) for cursor in cursors]
-        yield _interleave([(cursor, part) for cursor, part in parts if part.start < part.stop])
-
-
-def _interleave(parts: list[tuple[_Cursor, slice]]) -> FrameBatch:
-    if len(parts) == 1:
-        cursor, part = parts[0]
-        return FrameBatch(cursor.batch.data, cursor.batch.frames[part])
-    spans, frame_parts, size = [], [], 0
-    for cursor, part in parts:
-        frames = cursor.batch.frames[part].copy()
-        start, end = frames["offset"][0], frames["offset"][-1] + frames["captured"][-1]
-        spans.append(cursor.batch.data[start:end])
-        frames["offset"] += size - start
-        frame_parts.append(frames)
-        size += end - start
-    order = np.concatenate([cursor.keys[part] for cursor, part in parts]).argsort(kind="stable")
-    return FrameBatch(np.concatenate(spans), concatenate(frame_parts).take(order))
+        parts = [(cursor, part) for cursor, part in parts if part.start < part.stop]
+        batches = [FrameBatch(cursor.batch.data, cursor.batch.frames[part]) for cursor, part in parts]
+        yield interleave(batches, [cursor.keys[part] for cursor, part in parts])

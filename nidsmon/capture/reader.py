@@ -5,6 +5,7 @@ import io
 import os
 import select
 import zlib
+from collections.abc import Buffer
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +14,27 @@ from nidsmon.capture.containers import MAGIC_BYTES, Container, recognise
 from nidsmon.capture.frames import Batches, FrameBatch
 from nidsmon.compiled import Array
 from nidsmon.errors import InputError
+from nidsmon.privileges import has_dropped_root
 
 STANDARD_INPUT = Path("-")
 _GZIP_FIRST_BYTE = b"\x1f"
+# Deflate shrinks by 1,032 to 1 at most, and a real packet's time and headers take several bytes even then.
+MAX_EXPANSION = 900
+_UNSUSPICIOUS_BYTES, _UNSUSPICIOUS_RECORDS = 256 << 20, 1 << 20
 
 
 class NotACaptureError(InputError):
     pass
+
+
+class _CountedFile(io.FileIO):
+    """A pipe cannot tell its position."""
+
+    bytes_read = 0
+
+    def readinto(self, space: Buffer, /) -> int:
+        self.bytes_read += (count := super().readinto(space))
+        return count
 
 
 class CaptureReader:
@@ -37,10 +52,12 @@ class CaptureReader:
         try:
             yield from self._read(chunk_bytes)
         except OSError as error:
-            raise InputError(f"cannot read {self.name}: {error.strerror}") from error
+            is_roots = isinstance(error, PermissionError) and has_dropped_root()
+            hint = ". nidsmon gives up root; try `sudo cat FILE | nidsmon replay -`" if is_roots else ""
+            raise InputError(f"cannot read {self.name}: {error.strerror}{hint}") from error
 
     def _read(self, chunk_bytes: int) -> Batches:
-        raw = io.FileIO(self._file)
+        raw = _CountedFile(self._file)
         # The buffer serves only the peek: a larger one would hold packets back while a pipe is silent.
         with io.BufferedReader(raw, buffer_size=1) as stored:
             if not (first_byte := stored.peek(1)[:1]):
@@ -50,12 +67,12 @@ class CaptureReader:
             container = recognise(magic[: self._fill(stream, magic, wait=True)].tobytes())
             if container is None:
                 raise NotACaptureError(f"{self.name} is not a pcap or pcapng capture")
-            for batch in self._split(stream, container, magic, chunk_bytes):
-                self.position = 0 if self.is_pipe else stored.tell()
-                yield batch
+            yield from self._split(raw, stream, container, magic, chunk_bytes)
 
-    def _split(self, stream: io.BufferedIOBase, container: Container, rest: Array, chunk_bytes: int) -> Batches:
-        packets = 0
+    def _split(
+        self, raw: _CountedFile, stream: io.BufferedIOBase, container: Container, rest: Array, chunk_bytes: int
+    ) -> Batches:
+        packets = unpacked = 0
         past_header = False
         while not self._fault:
             data = np.empty(len(rest) + max(chunk_bytes, len(rest)), np.uint8)
@@ -67,7 +84,9 @@ class CaptureReader:
             frames, used = container.split(data)
             rest = data[used:]
             past_header |= used > 0
-            packets += len(frames)
+            packets, unpacked = packets + len(frames), unpacked + added
+            self.position = 0 if self.is_pipe else raw.bytes_read
+            self._refuse_bomb(raw.bytes_read, unpacked, packets + container.header_blocks)
             if container.damaged:
                 self._fault = "is damaged"
             if len(frames):
@@ -77,6 +96,13 @@ class CaptureReader:
             raise InputError(f"{self.name} {fault} before its first packet")
         if fault:
             self.warning = f"{self.name} {fault} after {packets:,} packets; using those"
+
+    def _refuse_bomb(self, stored: int, unpacked: int, records: int) -> None:
+        if unpacked > max(_UNSUSPICIOUS_BYTES, MAX_EXPANSION * stored) or records > max(_UNSUSPICIOUS_RECORDS, stored):
+            raise InputError(
+                f"{self.name} looks like a gzip bomb: {stored:,} bytes unpack to {unpacked:,}; "
+                "if you trust it, unpack it first"
+            )
 
     def _fill(self, stream: io.BufferedIOBase, space: Array, wait: bool) -> int:
         """Read until `space` is full or the stream ends, or, unless told to `wait`, until it falls silent."""

@@ -53,6 +53,10 @@ class SteadyClock:
         # Frames may be a little ahead of `now` and still be right.
         return self.flush(np.full(LOOK_AHEAD, now + LARGEST_REORDERING))
 
+    def restart(self) -> None:
+        """Forget the times so far, because the clock is known to have been set."""
+        self._state = _new_state()
+
     def _release(self, following: Array) -> tuple[FrameBatch, Array]:
         batch = self._held.popleft()
         count = len(batch.frames)

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from nidsmon.api.learning import Lesson
-from nidsmon.api.sources import open_captures, open_interface
+from nidsmon.api.sources import open_captures, open_interfaces
 from nidsmon.cli import options
-from nidsmon.cli.terminal import packets_in_words, say, show, showing_progress, stopping_on_signal, training_progress
+from nidsmon.cli.terminal import say, show, showing_progress, stopping_on_signal, training_progress
 from nidsmon.errors import InputError
-from nidsmon.wording import counted, duration, local_time
+from nidsmon.privileges import drop_root
+from nidsmon.wording import counted, duration, local_time, packets_in_words
 
 if TYPE_CHECKING:
     from nidsmon.alerts.alert import Alert
@@ -23,7 +24,7 @@ _MOST_LISTED = 30
 def baseline(
     output: options.ModelOutput,
     captures: options.OptionalCaptures = None,
-    interface: Annotated[str | None, Option("-i", "--interface", metavar="IFACE", help="Instead of captures.")] = None,
+    interface: options.Interface = None,
     seconds: options.Seconds = None,
     bpf: options.Filter = None,
     default: Annotated[bool, Option("--default", help="Use the model from now on, unless --model is given.")] = False,
@@ -37,7 +38,9 @@ def baseline(
 
     if bool(captures) == bool(interface or seconds):
         raise InputError("give either captures, or an interface with -i and --for")
-    source = open_captures(captures, bpf) if captures else open_interface(interface, bpf, seconds or _DAY)
+    if captures:
+        drop_root()
+    source = open_captures(captures, bpf) if captures else open_interfaces(interface, bpf, seconds or _DAY)
     lesson = Lesson(source, output, device, mutes, force)
     with stopping_on_signal(source.stop), showing_progress(source):
         if source.is_interface:

@@ -2,30 +2,20 @@
 
 import math
 import os
-import sys
-from collections.abc import Callable
-from functools import partial
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from typer import BadParameter, Option
+from typer import BadParameter, Context
 
 import nidsmon
-from nidsmon.api.detection import monitor_for
-from nidsmon.api.sources import open_captures, open_interface
+from nidsmon.api.sources import open_captures, open_interfaces
 from nidsmon.cli import options
+from nidsmon.cli import output_options as outputs
 from nidsmon.cli.each import Cluster, Each, Workers, refuse_given, run_each
 from nidsmon.cli.options import option
-from nidsmon.cli.process import skip_probes
-from nidsmon.cli.terminal import packets_in_words, say, show, showing_progress, stopping_on_signal
+from nidsmon.cli.run import Run
 from nidsmon.errors import InputError
-from nidsmon.storage import STANDARD_OUTPUT
-from nidsmon.wording import counted, local_time, multiple
-
-if TYPE_CHECKING:
-    from nidsmon.capture.frames import Source
-    from nidsmon.monitor import Monitor
 
 _DEMO_SPEED = 8
 
@@ -40,33 +30,34 @@ def _speed(text: str) -> float:
 _Speed = Annotated[
     float | None, option("--speed", metavar="N|max", parser=_speed, help="A multiple of the recorded speed.")
 ]
-_Headless = Annotated[bool, Option("--headless", help="Print the alerts, and show no dashboard.")]
-_Alerts = Annotated[Path | None, option("--alerts", metavar="FILE", help="Append the alerts as Suricata EVE.")]
-_Flows = Annotated[
-    Path | None, option("--flows", metavar="FILE", help="Write the scored flows as .csv, .parquet or .jsonl.")
+_MaxFlows = Annotated[
+    int | None, option("--max-flows", metavar="N", help="Flows held at once; by default 262144, at most 1048576.")
 ]
 
 
 def demo(
+    context: Context,
     speed: _Speed = None,
     model: options.ModelName = None,
     device: options.Device = "auto",
-    headless: _Headless = False,
-    alerts: _Alerts = None,
-    flows: _Flows = None,
+    headless: outputs.Headless = False,
+    alerts: outputs.Alerts = None,
+    eve: outputs.Eve = None,
+    flows: outputs.Flows = None,
     summary: options.Summary = None,
+    report: outputs.Report = None,
     force: options.Force = False,
 ) -> None:
     """Replay a bundled capture: a quiet office, then a few attacks."""
-    files = _Files(alerts, flows, summary, headless)
+    run = Run(context.params)
     capture = Path(str(resources.files("nidsmon.captures") / "demo.pcap.gz"))
-    source = open_captures(capture, None, _DEMO_SPEED if speed is None and files.shows_dashboard else speed)
+    source = open_captures(capture, None, _DEMO_SPEED if speed is None and run.shows_dashboard else speed)
     source.name = "the demo capture"
-    # The user's own model and mutes are for another network.
-    _run(source, files, model=model or "generic", device=device, mutes=os.devnull, force=force)
+    run.start(source, model=model or "generic", mutes=os.devnull)  # The user's own are for another network.
 
 
 def watch(
+    context: Context,
     interface: options.Interface = None,
     bpf: options.Filter = None,
     seconds: options.Seconds = None,
@@ -74,19 +65,26 @@ def watch(
     device: options.Device = "auto",
     sensitivity: options.Sensitivity = "normal",
     mutes: options.Mutes = None,
-    headless: _Headless = False,
-    alerts: _Alerts = None,
-    flows: _Flows = None,
+    max_flows: _MaxFlows = None,
+    headless: outputs.Headless = False,
+    alerts: outputs.Alerts = None,
+    eve: outputs.Eve = None,
+    stats_every: outputs.StatsEvery = None,
+    flows: outputs.Flows = None,
+    rotate: outputs.Rotate = None,
+    keep: outputs.Keep = None,
     summary: options.Summary = None,
+    report: outputs.Report = None,
+    syslog: outputs.Syslog = None,
+    webhook: outputs.Webhook = None,
     force: options.Force = False,
 ) -> None:
-    """Watch an interface. Under sudo, root is dropped once it is open."""
-    files = _Files(alerts, flows, summary, headless)
-    source = open_interface(interface, bpf, seconds)
-    _run(source, files, model=model, device=device, sensitivity=sensitivity, mutes=mutes, force=force)
+    """Watch interfaces. Under sudo, root is dropped once they are open."""
+    Run(context.params).start(open_interfaces(interface, bpf, seconds))
 
 
 def replay(
+    context: Context,
     captures: options.Captures,
     bpf: options.Filter = None,
     speed: _Speed = None,
@@ -94,10 +92,18 @@ def replay(
     device: options.Device = "auto",
     sensitivity: options.Sensitivity = "normal",
     mutes: options.Mutes = None,
-    headless: _Headless = False,
-    alerts: _Alerts = None,
-    flows: _Flows = None,
+    max_flows: _MaxFlows = None,
+    headless: outputs.Headless = False,
+    alerts: outputs.Alerts = None,
+    eve: outputs.Eve = None,
+    stats_every: outputs.StatsEvery = None,
+    flows: outputs.Flows = None,
+    rotate: outputs.Rotate = None,
+    keep: outputs.Keep = None,
     summary: options.Summary = None,
+    report: outputs.Report = None,
+    syslog: outputs.Syslog = None,
+    webhook: outputs.Webhook = None,
     force: options.Force = False,
     each: Each = False,
     output: Annotated[Path | None, option("-o", "--output", metavar="DIR", help="With --each: the folder.")] = None,
@@ -109,83 +115,18 @@ def replay(
     workers: Workers = None,
 ) -> None:
     """Look for attacks in captures, by default at full speed."""
-    scoring: dict[str, Any] = {"model": model, "device": device, "sensitivity": sensitivity, "mutes": mutes}
     jobs: dict[str, Any] = {"output": output, "format": format, "cluster": cluster, "workers": workers}
-    if each:
-        refuse_given(
-            "names one file; with --each, give a folder with -o, and --format for flows", alerts=alerts, flows=flows
-        )
-        refuse_given("cannot go with --each", speed=None if speed == math.inf else speed)
-        if output is None:
-            raise InputError("--each needs a folder for its outputs: -o DIR")
-        return run_each(
-            nidsmon.replay_each(captures, bpf=bpf, **scoring, **jobs, summary=summary, force=force), summary
-        )
-    refuse_given("needs --each", **jobs)
-    files = _Files(alerts, flows, summary, headless)
-    source = open_captures(captures, bpf, math.inf if speed is None and files.shows_dashboard else speed)
-    _run(source, files, **scoring, force=force)
-
-
-def launch() -> None:
-    """Offer the interfaces, a capture or the demo, and come back with the cause if the choice cannot be opened."""
-    from nidsmon.ui.launcher import Launcher
-
-    problem = ""
-    while choice := Launcher(problem).run():
-        try:
-            return (
-                replay([choice.capture]) if choice.capture else watch(choice.interface) if choice.interface else demo()
-            )
-        except InputError as error:
-            problem = str(error)
-
-
-class _Files:
-    def __init__(self, alerts: Path | None, flows: Path | None, summary: Path | None, headless: bool) -> None:
-        self.paths: dict[str, Any] = {"alerts": alerts, "flows": flows, "summary": summary}
-        takes_output = STANDARD_OUTPUT in self.paths.values()
-        self.shows_dashboard = not headless and not takes_output and has_terminal()
-        self.tell: Callable[[str], None] = say if takes_output else show
-
-
-def has_terminal() -> bool:
-    """Keys come from the controlling terminal, because standard input may be a capture."""
-    try:
-        with Path("/dev/tty").open("rb") as terminal:
-            is_in_front = os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        is_in_front = sys.stdin.isatty()
-    return is_in_front and sys.stdout.isatty() and sys.stderr.isatty()
-
-
-def _run(source: "Source", files: _Files, **options: Any) -> None:
-    skip_probes()
-    load = partial(monitor_for, source, **options, **files.paths)
-    if files.shows_dashboard:
-        from nidsmon.ui.app import run_dashboard
-
-        if not (monitor := run_dashboard(load)):
-            return
-    else:
-        _print_alerts(monitor := load(), files.tell)
-    counts = monitor.summary()
-    muted = f" and {counts['muted_alerts']:,} muted" if counts["muted_alerts"] else ""
-    alerts = counted(counts["alerts"], "alert")
-    files.tell(f"{packets_in_words(counts)}, {counts['anomalous_flows']:,} anomalous; {alerts}{muted}")
-
-
-def _print_alerts(monitor: "Monitor", tell: Callable[[str], None]) -> None:
-    from nidsmon.alerts.alert import SEVERITIES
-
-    model = monitor.model
-    with stopping_on_signal(monitor.stop), showing_progress(monitor.source):
-        say(
-            f"Scoring {monitor.source.name} with the model {model.name} on {model.device}; "
-            f"it expects to flag up to {model.false_alarm_rate:.2%} of ordinary flows"
-        )
-        for alert in monitor:
-            severity = f"{SEVERITIES[alert.severity]} ({multiple(alert.ratio)} threshold)"
-            tell(f"{local_time(alert.time):%Y-%m-%d %H:%M:%S}  {severity}  {alert.host}  {alert.title}")
-            for reason in alert.reasons:
-                tell(f"    {reason}")
+    if not each:
+        refuse_given("needs --each", **jobs)
+        run = Run(context.params)
+        return run.start(open_captures(captures, bpf, math.inf if speed is None and run.shows_dashboard else speed))
+    refuse_given(
+        "names one file; with --each, give a folder with -o, and --format for flows", alerts=alerts, flows=flows
+    )
+    for_one_stream = ("max_flows", "eve", "stats_every", "rotate", "keep", "report", "syslog", "webhook")
+    refuse_given("cannot go with --each", **{name: context.params[name] for name in for_one_stream})
+    refuse_given("cannot go with --each", speed=None if speed == math.inf else speed)
+    if output is None:
+        raise InputError("--each needs a folder for its outputs: -o DIR")
+    scoring: dict[str, Any] = {"model": model, "device": device, "sensitivity": sensitivity, "mutes": mutes}
+    return run_each(nidsmon.replay_each(captures, bpf=bpf, **scoring, **jobs, summary=summary, force=force), summary)

@@ -1,16 +1,15 @@
 """`--each`, which `extract` and `replay` share."""
 
-import signal
 from contextlib import closing
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
 from nidsmon.cli.options import option
-from nidsmon.cli.terminal import packets_in_words, progress_bar, say, show
+from nidsmon.cli.terminal import progress_bar, say, show
 from nidsmon.errors import InputError
 from nidsmon.storage import STANDARD_OUTPUT
-from nidsmon.wording import counted
+from nidsmon.wording import counted, packets_in_words
 
 if TYPE_CHECKING:
     from nidsmon.archives.archive import Archive
@@ -24,12 +23,11 @@ Workers = Annotated[int | None, option("--workers", metavar="N", help="With --ea
 
 def refuse_given(reason: str, **options: object) -> None:
     if given := [name for name, value in options.items() if value is not None]:
-        raise InputError(f"--{given[0]} {reason}")
+        raise InputError(f"--{given[0].replace('_', '-')} {reason}")
 
 
 def run_each(archive: "Archive", summary: object) -> None:
     tell = say if summary == STANDARD_OUTPUT else show
-    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with progress_bar() as bar, closing(iter(archive)) as outcomes:
             task = bar.add_task(counted(len(archive.captures), "capture"), total=len(archive.captures))
@@ -42,8 +40,6 @@ def run_each(archive: "Archive", summary: object) -> None:
     except KeyboardInterrupt:
         say(f"Stopped with {_progress(archive.summary())}; the same command does the rest")
         raise
-    finally:
-        signal.signal(signal.SIGTERM, earlier)
     totals = archive.summary()
     say(_progress(totals) + (f"; {_results(totals)} in {archive.folder}" if totals["finished"] else ""))
     if errors := [outcome.error for outcome in archive.outcomes if outcome.error]:

@@ -9,9 +9,9 @@ import nidsmon
 from nidsmon.cli.each import Cluster, Each, Workers, refuse_given, run_each
 from nidsmon.cli.options import Captures, Filter, Force, Summary, option
 from nidsmon.cli.process import skip_probes
-from nidsmon.cli.terminal import packets_in_words, say, showing_progress, stopping_on_signal
+from nidsmon.cli.terminal import say, showing_progress, stopping_on_signal
 from nidsmon.schemas import SCHEMAS
-from nidsmon.wording import counted
+from nidsmon.wording import counted, packets_in_words
 
 
 def extract(

@@ -40,7 +40,7 @@ def interfaces() -> None:
     """List the network interfaces."""
     from scapy.all import conf
 
-    from nidsmon.capture.live import default_interface, interface_names
+    from nidsmon.capture.interface import default_interface, interface_names
 
     default = None
     with suppress(InputError):

@@ -1,5 +1,6 @@
 """The arguments and options that commands share."""
 
+import socket
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,8 @@ from nidsmon.wording import parse_duration
 
 
 def option(*names: str, metavar: str, help: str, **settings: Any) -> Any:
+    if metavar.islower() and "|" in metavar:  # It lists the choices.
+        settings["autocompletion"] = lambda: metavar.split("|")
     return Option(*names, metavar=metavar, help=help, **settings)
 
 
@@ -26,7 +29,14 @@ Captures = Annotated[list[Path], _CAPTURES]
 OptionalCaptures = Annotated[list[Path] | None, _CAPTURES]
 Tables = Annotated[list[Path], Argument(metavar="TABLE...", help="Text tables, plain or gzip, .parquet or .jsonl.")]
 Interface = Annotated[
-    str | None, option("-i", "--interface", metavar="IFACE", help="By default, that of the default route.")
+    list[str] | None,
+    option(
+        "-i",
+        "--interface",
+        metavar="IFACE",
+        help="By default, that of the default route. Repeat it for several.",
+        autocompletion=lambda: [name for _, name in socket.if_nameindex()],
+    ),
 ]
 Seconds = Annotated[
     float | None, option("--for", metavar="TIME", parser=seconds, help="Stop after this long, such as 30s or 24h.")

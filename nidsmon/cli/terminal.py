@@ -5,10 +5,10 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from nidsmon.wording import counted, printable
+from nidsmon.wording import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -20,7 +20,8 @@ _PROGRESS_SECONDS = 0.1
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    with suppress(OSError):  # A terminal that is gone, or a full disk, must not end the work.
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 def show(result: str) -> None:
@@ -47,12 +48,17 @@ def stopping_on_signal(stop: Callable[[], None]) -> Iterator[None]:
             signal.signal(number, signal.default_int_handler)
         stop()
 
-    earlier = {number: signal.signal(number, handle) for number in _STOP_SIGNALS}
+    with handling(signal.SIGINT, handle), handling(signal.SIGTERM, handle):
+        yield
+
+
+@contextmanager
+def handling(number: int, handler: Any) -> Iterator[None]:
+    earlier = signal.signal(number, handler)
     try:
         yield
     finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
+        signal.signal(number, earlier)
 
 
 def progress_bar() -> "Progress":
@@ -107,11 +113,3 @@ def training_progress() -> Iterator[Callable[[int, int, float], None]]:
         yield advance
     finally:
         bar.stop()
-
-
-def packets_in_words(summary: dict[str, Any]) -> str:
-    losses = [f"{count:,} skipped as {reason.replace('_', ' ')}" for reason, count in summary["skipped"].items()]
-    losses += [f"{summary['dropped']:,} dropped by the kernel"] if summary["dropped"] else []
-    losses += [f"{count:,} {cost.replace('_', ' ')}" for cost, count in summary["overflows"].items()]
-    details = f" ({', '.join(losses)})" if losses else ""
-    return f"{counted(summary['packets'], 'packet')}{details}, {counted(summary['flows'], 'flow')}"

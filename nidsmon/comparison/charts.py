@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -15,19 +14,10 @@ from nidsmon.comparison.embedding import Map
 from nidsmon.comparison.entrant import ALWAYS_ATTACK
 from nidsmon.comparison.outcome import Outcome
 from nidsmon.comparison.runs import Section
+from nidsmon.outputs.html import ATTACK_COLOUR, FIGURE_WIDTH, NORMAL_COLOUR
 from nidsmon.training.kinds import NORMAL
 
-STYLE: Any = {
-    "font.size": 9,
-    "axes.titlesize": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "nidsmon",
-}
-_WIDTH, _PANELS_ACROSS = 11, 4
-_NORMAL_COLOUR, _ATTACK_COLOUR = "#2b6cb0", "#dd6b20"
+_PANELS_ACROSS = 4
 _COLOURS = [colormaps["tab10"](place) for place in range(10)]
 
 
@@ -46,14 +36,16 @@ def charts(section: Section) -> Iterator[tuple[str, Figure]]:
         yield "Training time, with the setting of the threshold; the mean over seeds.", _times(timed)
 
 
-def _figure(height: float, width: float = _WIDTH) -> Figure:
+def _figure(height: float, width: float = FIGURE_WIDTH) -> Figure:
     return Figure((width, height), layout="constrained")
 
 
 def _panels(runs: Sequence[Outcome]) -> tuple[Figure, list[Axes]]:
     across = min(len(runs), _PANELS_ACROSS)
     down = math.ceil(len(runs) / across)
-    figure = _figure(2 * down, _WIDTH * across / _PANELS_ACROSS) if len(runs) > 1 else _figure(3, _WIDTH / 2)
+    figure = (
+        _figure(2 * down, FIGURE_WIDTH * across / _PANELS_ACROSS) if len(runs) > 1 else _figure(3, FIGURE_WIDTH / 2)
+    )
     return figure, [figure.add_subplot(down, across, place + 1, title=run.model) for place, run in enumerate(runs)]
 
 
@@ -78,8 +70,8 @@ def _histograms(runs: Sequence[Outcome]) -> Figure:
     figure, panels = _panels(runs)
     for axes, run in zip(panels, runs, strict=True):
         bins = run.histogram
-        axes.stairs(bins.normal, bins.edges, fill=True, alpha=0.6, color=_NORMAL_COLOUR, label="normal")
-        axes.stairs(bins.attacks, bins.edges, fill=True, alpha=0.6, color=_ATTACK_COLOUR, label="attack")
+        axes.stairs(bins.normal, bins.edges, fill=True, alpha=0.6, color=NORMAL_COLOUR, label="normal")
+        axes.stairs(bins.attacks, bins.edges, fill=True, alpha=0.6, color=ATTACK_COLOUR, label="attack")
         axes.axvline(run.threshold, color="black", linewidth=1, label="threshold")
         axes.set(xscale="log" if bins.is_log else "linear", yscale="log", ylim=(0.7, None))
         axes.minorticks_off()
@@ -91,14 +83,14 @@ def _histograms(runs: Sequence[Outcome]) -> Figure:
 def _losses(runs: Sequence[Outcome]) -> Figure:
     figure, panels = _panels(runs)
     for axes, run in zip(panels, runs, strict=True):
-        axes.plot(range(1, len(run.losses) + 1), run.losses, ".-", color=_NORMAL_COLOUR, linewidth=1.2)
+        axes.plot(range(1, len(run.losses) + 1), run.losses, ".-", color=NORMAL_COLOUR, linewidth=1.2)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     figure.supxlabel("epoch", fontsize="medium")
     return figure
 
 
 def _map(tsne: Map) -> Figure:
-    figure, points, names = _figure(4.2, _WIDTH / 2), np.array(tsne.points), np.array(tsne.families)
+    figure, points, names = _figure(4.2, FIGURE_WIDTH / 2), np.array(tsne.points), np.array(tsne.families)
     axes = figure.add_subplot()
     for place, family in enumerate([NORMAL, *sorted(set(tsne.families) - {NORMAL})]):
         colour = _COLOURS[place] if place < len(_COLOURS) else "black"
@@ -109,10 +101,10 @@ def _map(tsne: Map) -> Figure:
 
 
 def _times(models: Sequence[Sequence[Outcome]]) -> Figure:
-    figure = _figure(0.8 + 0.2 * len(models), _WIDTH / 2)
+    figure = _figure(0.8 + 0.2 * len(models), FIGURE_WIDTH / 2)
     axes = figure.add_subplot(xlabel="seconds of processor time")
     seconds = [fmean(run.training_seconds or 0 for run in seeds) for seeds in models]
-    axes.bar_label(axes.barh([seeds[0].model for seeds in models], seconds, color=_NORMAL_COLOUR), fmt=" {:,.1f}")
+    axes.bar_label(axes.barh([seeds[0].model for seeds in models], seconds, color=NORMAL_COLOUR), fmt=" {:,.1f}")
     axes.margins(x=0.12, y=0.02)
     axes.invert_yaxis()
     return figure

@@ -26,6 +26,7 @@ from nidsmon.flows.packets import (
     IPV6_HEADER,
     NO_NEXT_HEADER,
     PACKET,
+    SCTP,
     SRC,
     TCP,
     UDP,
@@ -74,6 +75,10 @@ class Decoder:
     @property
     def counts(self) -> dict[Outcome, int]:
         return dict(zip(Outcome, self._counts.tolist(), strict=True))
+
+    @property
+    def overflows(self) -> dict[str, int]:
+        return {"datagrams_forgotten": int(self._datagrams.state["forgotten"][0])}
 
 
 @inline
@@ -138,6 +143,8 @@ def _transport(data: Array, at: int, end: int, packet: Row) -> Outcome:
         return _udp(data, at, end, packet)
     if packet.protocol == ICMP or packet.protocol == ICMPV6:
         return _icmp(data, at, end, packet)
+    if packet.protocol == SCTP and at + 4 <= min(end, at + packet.transport_bytes):
+        packet.port[SRC], packet.port[DST] = big16(data, at), big16(data, at + 2)
     return Outcome.DECODED
 
 

@@ -66,6 +66,7 @@ FLOW = record_type(
     began_with_syn="?",
     confirmed="?",  # The source acknowledged something: it is really there.
     timer="u1",
+    is_spilled="?",  # It is hashed with its network.
     # ICMP.
     is_message="?",  # Not a connection but one message of the flow `id`, for schemas that count them singly.
     icmp_code="u1",

@@ -50,7 +50,7 @@ class Datagrams(NamedTuple):
 
 
 def new_datagrams() -> Datagrams:
-    state = np.array([(hash_seed(), 0)], record_type(seed="i8", added="i8"))
+    state = np.array([(hash_seed(), 0, 0)], record_type(seed="i8", added="i8", forgotten="i8"))
     return Datagrams(np.zeros(MAX_DATAGRAMS, _DATAGRAM), empty_heads(MAX_DATAGRAMS), state)
 
 
@@ -92,6 +92,7 @@ def _find_or_add(datagrams: Datagrams, packet: Row) -> Row:
         slot = state.added % MAX_DATAGRAMS
         if state.added >= MAX_DATAGRAMS:
             remove_from_chain(rows, buckets, rows[slot].bucket, slot)
+            state.forgotten += rows[slot].missing_bytes != 0 and _is_recent(rows[slot], packet)
         state.added += 1
         add_to_chain(rows, buckets, bucket, slot)
         rows[slot].bucket = bucket

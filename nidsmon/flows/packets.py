@@ -4,10 +4,10 @@ from enum import IntEnum
 
 from nidsmon.compiled import record_type
 
-ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
 PROTOCOL_NAMES = {  # Both kinds of ICMP share a name, as in Zeek. Other protocols go by their number.
     ICMP: "icmp", 2: "igmp", 4: "ipip", TCP: "tcp", UDP: "udp", 41: "ipv6", 46: "rsvp", 47: "gre", 50: "esp",
-    ICMPV6: "icmp", 88: "eigrp", 89: "ospf", 103: "pim", 112: "vrrp", 132: "sctp",
+    ICMPV6: "icmp", 88: "eigrp", 89: "ospf", 103: "pim", 112: "vrrp", SCTP: "sctp",
 }  # fmt: skip
 
 FIN, SYN, RST, ACK, URG = 0x01, 0x02, 0x04, 0x10, 0x20

@@ -19,6 +19,7 @@ from nidsmon.flows.policy import Timer
 
 TICK = SECOND // 8
 WHEEL_TICKS = 256  # More than a report interval.
+MAX_TWINS = 8  # Flows with the same ends in one chain. More, on yet other networks, are hashed with their network.
 _FLOW_BYTES = FLOW.itemsize
 EXPENDABLE, ESTABLISHED = 0, WHEEL_TICKS  # Where each half of the wheel starts.
 
@@ -29,9 +30,11 @@ _STATE = record_type(
     packets_taken="i8",  # In this call.
     clock="i8",  # Never steps back.
     clock_offset="i8",  # From a timestamp to the clock.
+    clock_steps="i8",  # What a live source reported. Timestamps are taken without them.
     tick="i8",  # The next to be served.
     next_id="i8",
     open_flows="i8",
+    spilled_flows="i8",
     slots_in_use="i8",
     slots_touched="i8",
     first_free="i8",
@@ -87,7 +90,8 @@ def allocate(table: FlowTable) -> Row:
 @inline
 def emit(table: FlowTable, flow: Row, event: Event) -> None:
     state = table.state[0]
-    flow.event, flow.clock, flow.time = event.value, state.clock, state.clock - state.clock_offset
+    flow.event, flow.clock = event.value, state.clock
+    flow.time = state.clock - state.clock_offset + state.clock_steps
     flow.packets_before = state.packets_taken
     table.events[state.event_count] = flow
     state.event_count += 1
@@ -130,24 +134,32 @@ def is_from(flow: Row, packet: Row, side: int) -> bool:
 
 
 @inline
-def find(table: FlowTable, packet: Row, bucket: int) -> tuple[int, int]:
-    """The slot of the packet's flow and the side that sent it, or NONE.
+def spill_bucket_of(table: FlowTable, packet: Row) -> int:
+    """Without it, a sender could fill one chain by repeating a packet on ever new VLANs or virtual networks."""
+    return mix(mix(table.state[0].seed, packet.network), int(packet.bucket)) & (len(table.buckets) - 1)
+
+
+@inline
+def find(table: FlowTable, packet: Row, bucket: int, among_spilled: bool) -> tuple[int, int, int]:
+    """The slot of the packet's flow or NONE, the side that sent it, and the twins that were passed on the way.
 
     Networks keep flows apart, but a first reply may join from any: a mirror port often tags one direction only.
     """
-    found, found_side = NONE, SRC
+    found, found_side, twins = NONE, SRC, 0
     slot = table.buckets[bucket]
     while slot != NONE:
         flow = table.flows[slot]
-        if flow.protocol == packet.protocol and flow.ip_version == packet.ip_version and flow.one_way == packet.one_way:
+        is_alike = flow.protocol == packet.protocol and flow.ip_version == packet.ip_version
+        if is_alike and flow.one_way == packet.one_way and flow.is_spilled == among_spilled:
             for side in range(1 if packet.one_way else 2):
                 if is_from(flow, packet, side):
                     if flow.network[side] == packet.network:
-                        return slot, side
-                    if flow.packets[side] == 0:
+                        return slot, side, 0
+                    if flow.packets[side] == 0 and (not among_spilled or flow.network[1 - side] == packet.network):
                         found, found_side = slot, side
+                    twins += 1
         slot = flow.chain
-    return found, found_side
+    return found, found_side, twins
 
 
 @inline

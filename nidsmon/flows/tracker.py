@@ -18,6 +18,7 @@ from nidsmon.flows.flow import REPORT_INTERVAL, SETTLE_DELAY, Ending, Event, Sta
 from nidsmon.flows.packets import DST, SRC, TCP, UDP, Outcome
 from nidsmon.flows.policy import DNS_IDLE_TIMEOUT, Timer, sender_side, timeout_of, timer_of
 from nidsmon.flows.table import (
+    MAX_TWINS,
     TICK,
     FlowTable,
     allocate,
@@ -31,6 +32,7 @@ from nidsmon.flows.table import (
     next_due,
     release,
     schedule,
+    spill_bucket_of,
     unschedule,
 )
 from nidsmon.flows.traits import is_icmp
@@ -60,6 +62,12 @@ class FlowTracker:
             yield packets[:done], self._take_events()
             packets = packets[done:]
 
+    def step_clock(self, step: int) -> None:
+        """Timestamps are `step` later from here on, though no time has passed. Open flows move with them."""
+        self._table.state["clock_steps"] += step
+        for name in ("start", "last", "reported_last"):
+            self._table.flows[name][: self._count("slots_touched")] += step
+
     def finish(self) -> Iterator[Array]:
         """End every flow, in order of start."""
         flows = self._table.flows[: self._count("slots_touched")]
@@ -82,7 +90,7 @@ class FlowTracker:
     @property
     def time(self) -> int:
         """How far the traffic has got, as a timestamp."""
-        return self.clock - self._count("clock_offset")
+        return self.clock - self._count("clock_offset") + self._count("clock_steps")
 
     @property
     def clock(self) -> int:
@@ -113,6 +121,7 @@ def _end(table: FlowTable, flow: Row, ending: Ending) -> None:
     unschedule(table, flow)
     flow.ending = ending.value
     table.state[0].open_flows -= 1
+    table.state[0].spilled_flows -= flow.is_spilled
     if flow.unsettled == 0:
         release(table, flow)
 
@@ -175,7 +184,7 @@ def _clock_at(state: Row, time: int) -> int:
 def _advance(table: FlowTable, time: int) -> bool:
     """Do all that is due by `time`. False if the event buffer filled first."""
     state = table.state[0]
-    target = _clock_at(state, time)
+    target = _clock_at(state, time - state.clock_steps)
     while _has_room_for_events(table):
         oldest = state.first_to_settle
         settle_at = _NEVER if oldest == NONE else table.flows[oldest].opened + SETTLE_DELAY
@@ -225,12 +234,15 @@ def _new_unit(table: FlowTable, packet: Row, side: int) -> Row:
 
 
 @inline
-def _open(table: FlowTable, packet: Row, side: int, bucket: int) -> Row:
+def _open(table: FlowTable, packet: Row, side: int, spills: bool) -> Row:
     state = table.state[0]
+    bucket = spill_bucket_of(table, packet) if spills else packet.bucket
     flow = _new_unit(table, packet, side)
     flow.id, flow.flow_slot, flow.unsettled, flow.bucket = state.next_id, flow.slot, 1, bucket
     flow.report_tick, flow.first_side = state.clock // TICK + _REPORT_TICKS, side
     add_to_chain(table.flows, table.buckets, bucket, flow.slot)
+    flow.is_spilled = spills
+    state.spilled_flows += spills
     state.next_id += 1
     state.open_flows += 1
     return flow
@@ -292,9 +304,18 @@ def _update(table: FlowTable, flow: Row, packet: Row, side: int) -> None:
 
 
 @inline
+def _look_up(table: FlowTable, packet: Row) -> tuple[int, int, int]:
+    slot, side, twins = find(table, packet, np.int64(packet.bucket), False)  # type: ignore[arg-type]
+    if table.state[0].spilled_flows and (slot == NONE or twins):
+        spilled, its_side, _ = find(table, packet, spill_bucket_of(table, packet), True)
+        if spilled != NONE:
+            return spilled, its_side, MAX_TWINS
+    return slot, side, twins
+
+
+@inline
 def _add(table: FlowTable, packet: Row) -> None:
-    bucket: int = np.int64(packet.bucket)  # type: ignore[assignment]
-    slot, side = find(table, packet, bucket)
+    slot, side, twins = _look_up(table, packet)
     if slot != NONE:
         flow = table.flows[slot]
         if flow.deadline <= table.state[0].clock or tcp.starts_new_connection(flow, packet, side):
@@ -302,7 +323,7 @@ def _add(table: FlowTable, packet: Row) -> None:
             slot = NONE
     if slot == NONE:
         side, packet.opens_flow = sender_side(packet), True
-        slot = _open(table, packet, side, bucket).slot
+        slot = _open(table, packet, side, twins >= MAX_TWINS).slot
     _update(table, table.flows[slot], packet, side)
 
 
@@ -325,7 +346,7 @@ def _track(table: FlowTable, packets: Array, now: int) -> tuple[int, bool]:
         _look_ahead(table, packets, number + _AHEAD)
         table.state[0].packets_taken = number
         # Only packets may set the clock after a step back; a tick would change what the next packet's time means.
-        if number == len(packets) and now < table.state[0].clock - LARGEST_REORDERING:
+        if number == len(packets) and now - table.state[0].clock_steps < table.state[0].clock - LARGEST_REORDERING:
             break
         if not _advance(table, packets[number].time if number < len(packets) else now):
             return number, False

@@ -1,38 +1,62 @@
-"""The outputs that are JSON: the alert log, which is appended to, and the summary, which is replaced."""
+"""The outputs that are JSON: logs of events, which are appended to, and the summary, which is replaced."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from nidsmon.errors import InputError
-from nidsmon.storage import has_content, open_private, replacing
+from nidsmon.outputs.growing import GrowingFile
+from nidsmon.outputs.losses import Losses
+from nidsmon.storage import check_writable, has_content, replacing
+
+_LONGEST_SUMMARY = 1 << 24
 
 
-def check_json_output(path: Path) -> None:
+def check_log(path: Path) -> None:
     """In `--alerts *.pcap` the shell makes the first capture the output."""
     if has_content(path):
         with path.open("rb") as stream:
-            if stream.read(1) != b"{":
-                raise InputError(f"{path} holds something other than JSON; choose another name")
+            if stream.read(1) != b"{" or stream.read(1) in b"\r\n":
+                raise InputError(f"{path} holds something other than JSON lines; choose another name")
 
 
-@contextmanager
-def appending_lines(path: Path) -> Iterator[Callable[[dict[str, Any]], None]]:
-    """Each line is on disk, whole, before the call returns."""
-    with open_private(path, "ab") as stream:
+def check_summary(path: Path) -> None:
+    """Only an earlier summary may be replaced: a model's description and a log are JSON too."""
+    if not has_content(path):
+        return
+    with path.open("rb") as stream, suppress(ValueError, RecursionError):
+        earlier = json.loads(stream.read(_LONGEST_SUMMARY))
+        if isinstance(earlier, dict) and (not earlier or "packets" in earlier or "captures" in earlier):
+            return
+    raise InputError(f"{path} holds something other than a summary; choose another name")
 
-        def append(event: dict[str, Any]) -> None:
-            stream.write(json.dumps(event, separators=(",", ":")).encode() + b"\n")
-            stream.flush()
 
-        yield append
+class EventLog:
+    """Events are written, as whole lines, before `append` returns."""
+
+    def __init__(self, path: Path, losses: Losses) -> None:
+        self.file = GrowingFile(path, losses)
+        if has_content(path):
+            with path.open("rb") as earlier:
+                earlier.seek(-1, os.SEEK_END)
+                if earlier.read() != b"\n":  # A crash cut its last line off.
+                    self.file.append(b"\n", 0)
+
+    def reopen(self) -> None:
+        if successor := self.file.successor():
+            self.close()
+            self.file = successor
+
+    def close(self) -> None:
+        self.file.close()
 
 
 @contextmanager
 def summary_written(path: Path, summarise: Callable[[], dict[str, Any]]) -> Iterator[None]:
-    """The file is opened first, so that a long run cannot end in finding that it is not writable."""
+    check_writable(path)
+    yield
     with replacing(path) as stream:
-        yield
         stream.write(json.dumps(summarise(), indent=2).encode() + b"\n")

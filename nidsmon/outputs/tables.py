@@ -1,5 +1,6 @@
 """Writes a table a chunk at a time, in the format that its name ends in."""
 
+import io
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -11,9 +12,12 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from nidsmon.errors import InputError
-from nidsmon.storage import STANDARD_OUTPUT, has_content, open_private, replacing
+from nidsmon.outputs.growing import GrowingFile
+from nidsmon.outputs.losses import Losses
+from nidsmon.storage import STANDARD_OUTPUT, has_content, replacing
 
 _ROW_GROUP_ROWS = 1 << 16
+_MOST_CHUNKS = 256  # On a quiet link each holds one row, and takes kilobytes.
 _FORMULA = r"^(\s*[=@+-].|[\t\r])"
 _PLAIN_NUMBER = r"^[+-]?[\d.]+([eE][+-]?\d+)?$"
 
@@ -107,6 +111,8 @@ class _Parquet:
             self._rows += len(table)
         if self._rows >= _ROW_GROUP_ROWS:
             self._write_group()
+        elif len(self._chunks) > _MOST_CHUNKS:
+            self._chunks = [pa.concat_tables(self._chunks).combine_chunks()]
 
     def _write_group(self) -> None:
         chunks, self._chunks, self._rows = self._chunks, [], 0
@@ -145,16 +151,64 @@ def table_format(path: Path, foreign_text: bool = False) -> Opener:
     return _GuardedCsv if foreign_text and opener is _Csv else opener
 
 
+class GrowingTable:
+    """A table that can be read, in whole rows, as it grows. Parquet can be read only once it is closed."""
+
+    def __init__(self, file: GrowingFile, opener: Opener) -> None:
+        self._opener = opener
+        self._begin(file)
+
+    def _begin(self, file: GrowingFile) -> None:
+        self.file, self._buffer, self._rows = file, io.BytesIO(), 0
+        self._format = self._opener(self._buffer)
+
+    def write(self, table: pa.Table) -> None:
+        if not self.file.is_ready():
+            self.file.losses.add(len(table))
+            return
+        self._format.write(table)
+        self._rows += len(table)
+        self._hand_over(0 if isinstance(self._format, _Parquet) else len(table))
+
+    def reopen(self) -> None:
+        if successor := self.file.successor():
+            self.close()
+            self._begin(successor)
+
+    def close(self) -> bool:
+        """Returns whether the file can be read."""
+        self._format.close()
+        if not isinstance(self._format, _Parquet):
+            self.file.sync()
+            self.file.close()
+            return True
+        is_whole = False
+        try:
+            if is_whole := self.file.is_ready():
+                self._hand_over(0)
+                self.file.sync()
+        finally:
+            is_whole &= self.file.close()
+        self.file.losses.add(0 if is_whole else self._rows)
+        return is_whole
+
+    def _hand_over(self, rows: int) -> None:
+        data = self._buffer.getvalue()
+        self._buffer.seek(0)
+        self._buffer.truncate()
+        self.file.append(data, rows)
+
+
 @contextmanager
 def table_writer(
     path: Path, live: bool = False, foreign_text: bool = False, opener: Opener | None = None
 ) -> Iterator[Callable[[pa.Table], None]]:
     """The file appears whole or not at all, unless it is `live`: then it can be read as it grows."""
     opener = opener or table_format(path, foreign_text)
-    with open_private(path, "wb") if live else replacing(path) as stream, closing(opener(stream)) as writer:
-
-        def write(table: pa.Table) -> None:
-            writer.write(table)
-            stream.flush()
-
-        yield write
+    if live:
+        file = GrowingFile(path, Losses(str(path), "row", is_essential=True), "wb")
+        with closing(GrowingTable(file, opener)) as growing:
+            yield growing.write
+        return
+    with replacing(path) as stream, closing(opener(stream)) as writer:
+        yield writer.write

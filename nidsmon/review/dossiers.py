@@ -10,9 +10,9 @@ from nidsmon.alerts.alert import Alert
 from nidsmon.alerts.detector import Findings
 from nidsmon.compiled import Array
 from nidsmon.flows.packets import DST, SRC
+from nidsmon.flows.series import Series
 from nidsmon.review.evidence import Evidence, HeldPacket
 from nidsmon.review.flows import FlowStore
-from nidsmon.review.series import Series
 
 MAX_DOSSIERS = 500
 MAX_FLOWS, MAX_PACKETS = 500, 100
@@ -38,16 +38,6 @@ class Dossier:
     @property
     def needs_attention(self) -> bool:
         return not (self.is_muted or self.is_acknowledged)
-
-    def wireshark_filter(self) -> str:
-        alert, example = self.alert, self.alert.example
-        family = "ipv6" if ":" in example.src_ip else "ip"
-        parts = [f"{family}.addr == {address}" for address in (alert.source, alert.target) if address]
-        if alert.port is not None and example.protocol in ("tcp", "udp"):
-            parts.append(f"{example.protocol}.port == {alert.port}")
-        first, last = alert.totals.first - 1, alert.totals.last + 1
-        times = [f"frame.time_epoch >= {first:.0f}", *[f"frame.time_epoch <= {last:.0f}"] * (not self.is_open)]
-        return " && ".join([*parts, *times])
 
 
 class _Clues(NamedTuple):

@@ -14,7 +14,6 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
-import numpy as np
 import platformdirs
 
 from nidsmon.alerts.alert import Alert
@@ -22,9 +21,9 @@ from nidsmon.alerts.detector import Findings
 from nidsmon.alerts.mutes import MuteFile
 from nidsmon.capture.frames import SECOND
 from nidsmon.capture.pacing import PacedSource
-from nidsmon.compiled import Array
 from nidsmon.errors import InputError, NidsmonError
 from nidsmon.flows.packets import SRC
+from nidsmon.flows.series import Series, levels
 from nidsmon.monitor import Monitor
 from nidsmon.review.applications import ApplicationNamer
 from nidsmon.review.dossiers import MAX_DOSSIERS, Dossier, Dossiers
@@ -32,7 +31,6 @@ from nidsmon.review.evidence import Evidence
 from nidsmon.review.flows import FlowStore
 from nidsmon.review.hosts import HostStore
 from nidsmon.review.names import NameStore
-from nidsmon.review.series import Series
 from nidsmon.schemas.extractor import Step
 from nidsmon.scoring.folder import save_model
 from nidsmon.scoring.model import Level, Model
@@ -42,7 +40,6 @@ from nidsmon.training.descent import Progress
 from nidsmon.training.traffic import Sample
 
 _TOTALS_SECONDS = 1
-_SMALLEST_RATIO = 1e-3
 _RESCORED_AT_ONCE = 1 << 13
 
 
@@ -194,7 +191,7 @@ class Session:
         is_crowd = findings.scores > threshold
         is_crowd[is_crowd] = findings.serials[:, SRC] == 0
         self.hosts.add(records.reports, ratios, is_crowd)
-        self.errors.add(records.reports["clock"][has_score], _levels(ratios[has_score]), records.clock)
+        self.errors.add(records.reports["clock"][has_score], levels(ratios[has_score]), records.clock)
         if self.sample and len(records.reports):
             self.sample.add(records)
         self.flows.add(records.reports, records.rows, ratios)  # Last, because its count of changes prompts the screen.
@@ -218,7 +215,3 @@ class Session:
         clocks = step.frames["time"].clip(self._step_clock, step.clock)
         self.traffic.add(clocks, step.frames["wire_length"], step.clock)
         self._step_clock = step.clock
-
-
-def _levels(ratios: Array) -> Array:
-    return np.log10(ratios.clip(_SMALLEST_RATIO))

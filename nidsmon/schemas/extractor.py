@@ -45,6 +45,7 @@ class Records:
     time: int
     is_last: bool = False
     source_batches: int = 0  # How many of the source's batches it completes, with those before it.
+    clock_step: int = 0  # By how much the timestamps were moved since the batch before.
 
 
 class Extractor:

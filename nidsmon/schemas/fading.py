@@ -1,6 +1,7 @@
 """Counters that fade with time, under any number of keys. They stand in for sliding windows, at a fixed cost.
 
-When the pool is full, the counter that was used least recently is forgotten.
+When the pool is full, the counter that was used least recently is forgotten. If even that one is recent, as in a
+flood from forged sources, a key gets a counter only when it comes again.
 """
 
 import itertools
@@ -9,11 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nidsmon.compiled import Array, Row, inline, record_type
+from nidsmon.capture.frames import SECOND
+from nidsmon.compiled import NONE, Array, Row, inline, record_type
 from nidsmon.compiled.links import mix
-from nidsmon.flows.hosts import Hosts, find_or_add, new_hosts
+from nidsmon.compiled.sightings import is_repeat, new_sightings
+from nidsmon.flows.hosts import Hosts, find_or_add, is_full, new_hosts, oldest_host, peek_host
 
 MAX_COUNTERS = 1 << 19
+_RECENT = 600 * SECOND
 _FAMILY_NUMBERS = itertools.count()
 _MARK = 1 << 32  # Sets the marks of a distinct count apart from the counters.
 
@@ -21,6 +25,7 @@ _MARK = 1 << 32  # Sets the marks of a distinct count apart from the counters.
 class Counters(NamedTuple):
     keys: Hosts
     rows: Array
+    sightings: Array
 
 
 class Fading(NamedTuple):
@@ -35,7 +40,18 @@ def fading(life: int) -> Fading:
 
 
 def new_counters() -> Counters:
-    return Counters(new_hosts(MAX_COUNTERS), np.zeros(MAX_COUNTERS, record_type(clock="i8", value="f8")))
+    rows = np.zeros(MAX_COUNTERS, record_type(clock="i8", value="f8"))
+    return Counters(new_hosts(MAX_COUNTERS), rows, new_sightings())
+
+
+@inline
+def _is_turned_away(counters: Counters, family: Fading, key: int, clock: int) -> bool:
+    keys = counters.keys
+    if not is_full(keys) or clock - counters.rows[oldest_host(keys)].clock > _RECENT:
+        return False
+    is_stranger = peek_host(keys, family.number, key) == NONE and not is_repeat(counters.sightings, key ^ family.number)
+    keys.state[0].forgotten += is_stranger
+    return is_stranger
 
 
 @inline
@@ -48,19 +64,28 @@ def _faded(counters: Counters, number: int, life: int, key: int, clock: int) -> 
 
 
 @inline
-def add(counters: Counters, family: Fading, key: int, clock: int, amount: float) -> int:
-    """The count after adding, which is never below 0."""
+def _increased(counters: Counters, family: Fading, key: int, clock: int, amount: float) -> int:
     counter = _faded(counters, family.number, family.life, key, clock)
     counter.value = max(counter.value + amount, 0)
     return round(counter.value)
 
 
 @inline
+def add(counters: Counters, family: Fading, key: int, clock: int, amount: float) -> int:
+    """The count after adding, which is never below 0."""
+    if _is_turned_away(counters, family, key, clock):
+        return round(max(amount, 0))
+    return _increased(counters, family, key, clock, amount)
+
+
+@inline
 def add_distinct(counters: Counters, family: Fading, key: int, clock: int, member: int) -> int:
     """A member that was seen before adds only what it has faded since."""
+    if _is_turned_away(counters, family, key, clock):
+        return 1
     mark = _faded(counters, _MARK + family.number, family.life, mix(key, member), clock)
     novelty, mark.value = 1 - mark.value, 1
-    return add(counters, family, key, clock, novelty)
+    return _increased(counters, family, key, clock, novelty)
 
 
 @inline

@@ -4,7 +4,6 @@ import hashlib
 import json
 import math
 import os
-import shutil
 from dataclasses import asdict, replace
 from importlib import resources
 from pathlib import Path
@@ -24,12 +23,14 @@ from nidsmon.scoring.families import FamilyNamer
 from nidsmon.scoring.model import SENSITIVITIES, Level, Model
 from nidsmon.scoring.scorer import SCORERS, AttackProbability
 from nidsmon.settings import chosen_model
-from nidsmon.storage import StrPath, temporary_beside
+from nidsmon.storage import StrPath, write_through
 
 FORMAT_VERSION = 1
 GENERIC_MODEL = "generic"
-MAX_FILE_BYTES = 256 << 20
+MAX_WEIGHTS_BYTES, MAX_DESCRIPTION_BYTES = 256 << 20, 16 << 20
+MAX_INPUTS = 4096
 _DESCRIPTION, _WEIGHTS = "model.json", "model.safetensors"
+_NEW_DESCRIPTION, _NEW_WEIGHTS = ".model.json.new", ".model.safetensors.new"
 _FAMILIES = "families."  # The prefix of their tensors.
 _PROVENANCE = ("seed", "recipe", "training_data", "losses")
 
@@ -79,7 +80,7 @@ def load_model(model: StrPath | Model | None = None, device: str = "auto", sensi
 
 
 def _read(folder: Path, device: str) -> Model:
-    description = json.loads(_read_file(folder / _DESCRIPTION))
+    description = json.loads(_read_file(_description_in(folder), MAX_DESCRIPTION_BYTES))
     if description["format_version"] != FORMAT_VERSION:
         raise InputError(f"the model {folder} has format {description['format_version']!r}; upgrade nidsmon to use it")
     schema = load_schema(check_schema(description["schema"], MODEL_SCHEMAS)).with_only(description["columns"])
@@ -95,8 +96,9 @@ def _read(folder: Path, device: str) -> Model:
         is_category = schema.columns[name].type == "category"
         _require(name in (encoding.vocabulary if is_category else scaling) and name in encoding.usual, f"no {name}")
     _require(len(encoding.columns) == len(scaling) + len(encoding.vocabulary), "its columns do not match")
+    _require(sum(encoding.widths()) <= MAX_INPUTS, f"its network has more than {MAX_INPUTS:,} inputs")
 
-    stored = _read_file(folder / _WEIGHTS)
+    stored = _read_file(folder / _WEIGHTS, MAX_WEIGHTS_BYTES)
     _require(hashlib.sha256(stored).hexdigest() == description["weights_sha256"], f"{_WEIGHTS} fails its checksum")
     weights = safetensors.torch.load(stored)
     _require(all(tensor.isfinite().all() for tensor in weights.values()), "a weight is not finite")
@@ -126,8 +128,15 @@ def _read(folder: Path, device: str) -> Model:
     )
 
 
-def _read_file(path: Path) -> bytes:
-    _require(path.stat().st_size <= MAX_FILE_BYTES, f"{path.name} is larger than {MAX_FILE_BYTES >> 20} MiB")
+def _description_in(folder: Path) -> Path:
+    """A save that was killed just after its new weights took their place has left their description beside them."""
+    is_half_saved = (folder / _NEW_DESCRIPTION).exists() and not (folder / _NEW_WEIGHTS).exists()
+    return folder / (_NEW_DESCRIPTION if is_half_saved else _DESCRIPTION)
+
+
+def _read_file(path: Path, most_bytes: int) -> bytes:
+    _require(path.stat().st_size <= most_bytes, f"{path.name} is larger than {most_bytes >> 20} MiB")
+    _require(path.is_file(), f"{path.name} is not a file")
     return path.read_bytes()
 
 
@@ -148,7 +157,7 @@ def check_destination(folder: Path, force: bool) -> None:
 
 
 def save_model(model: Model, folder: Path) -> None:
-    """Both files are written in full before either takes its place. Other files in the folder stay."""
+    """Killed at any moment, it leaves the earlier model or the new one. Other files in the folder stay."""
     tensors = dict(model.scorer.state_dict())
     if model.families:
         tensors |= {_FAMILIES + name: tensor for name, tensor in model.families.tensors().items()}
@@ -165,13 +174,23 @@ def save_model(model: Model, folder: Path) -> None:
         **model.provenance,
         **asdict(model.encoding),
     }
-    staging = temporary_beside(folder / "model")
-    staging.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    _finish_or_undo_save(folder)
     try:
-        (staging / _WEIGHTS).write_bytes(weights)
-        (staging / _DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n", "utf-8")
-        for name in (_WEIGHTS, _DESCRIPTION):
-            (staging / name).replace(folder / name)
+        for name, data in (
+            (_NEW_WEIGHTS, weights),
+            (_NEW_DESCRIPTION, f"{json.dumps(description, indent=2)}\n".encode()),
+        ):
+            with (folder / name).open("xb") as stream:
+                write_through(stream, data)
+        (folder / _NEW_WEIGHTS).replace(folder / _WEIGHTS)
     finally:
-        shutil.rmtree(staging)
+        _finish_or_undo_save(folder)
     model.name = folder.resolve().name
+
+
+def _finish_or_undo_save(folder: Path) -> None:
+    if _description_in(folder).name == _NEW_DESCRIPTION:
+        (folder / _NEW_DESCRIPTION).replace(folder / _DESCRIPTION)
+    for name in (_NEW_DESCRIPTION, _NEW_WEIGHTS):
+        (folder / name).unlink(missing_ok=True)

@@ -76,8 +76,8 @@ class AlertActions(Widget):
 
     def action_copy(self) -> None:
         if dossier := self.dossier:
-            self.app.copy_to_clipboard(dossier.wireshark_filter())
-            tell(self, f"Copied, if the terminal allows it: {dossier.wireshark_filter()}")
+            self.app.copy_to_clipboard(text := dossier.alert.wireshark_filter(dossier.is_open))
+            tell(self, f"Copied, if the terminal allows it: {text}")
 
     def action_write(self) -> None:
         if (dossier := self.dossier) and not dossier.packets:

@@ -142,7 +142,7 @@ def run_dashboard(load: Callable[[], "Monitor"]) -> "Monitor | None":
 
 
 async def _show_until_signal(dashboard: Dashboard) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, dashboard.exit)
     await dashboard.run_async()
 

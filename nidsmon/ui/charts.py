@@ -11,7 +11,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from nidsmon.compiled import Array
-from nidsmon.review.series import Series
+from nidsmon.flows.series import Series
 from nidsmon.review.session import Session
 from nidsmon.ui.base import Follower, style
 from nidsmon.wording import compact, local_time

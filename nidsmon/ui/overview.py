@@ -29,13 +29,14 @@ class Counters(Static, Follower):
         counts = monitor.summary()
         packet_rate, flow_rate = self._rates(counts["packets"], counts["flows"])
         share, lost = counts["anomalous_flows"] / max(monitor.detector.verdicts.scored_flows, 1), counts["overflows"]
-        fits = counts["model_fits"]
+        fits, undelivered = counts["model_fits"], sum(counts["lost"].values())
         lines: list[list[tuple[str, str, Tone]]] = [
             [
                 ("packets", f"{counts['packets']:,}{packet_rate}", "strong"),
                 ("dropped", f"{counts['dropped']:,}", "alarm" if counts["dropped"] else "strong"),
                 ("skipped", f"{sum(counts['skipped'].values()):,}", "strong"),
                 *([("evicted", f"{sum(lost.values()):,}", "warning")] if lost else []),  # type: ignore[list-item]
+                *([("not delivered", f"{undelivered:,}", "alarm")] if undelivered else []),  # type: ignore[list-item]
             ],
             [
                 ("flows", f"{counts['flows']:,}{flow_rate}", "strong"),

@@ -62,7 +62,7 @@ def test_learning_swaps_the_model_in_and_loses_no_packet(session_of, tmp_path):
 
 def test_wireshark_takes_the_filter_and_finds_the_attack(session_of, tmp_path):
     (dossier,) = session_of(scenes.browsing(), scenes.logins(connections=12)).dossiers.all()
-    command = ["tshark", "-n", "-r", tmp_path / "scene.pcap", "-Y", dossier.wireshark_filter()]
+    command = ["tshark", "-n", "-r", tmp_path / "scene.pcap", "-Y", dossier.alert.wireshark_filter(dossier.is_open)]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     assert len(lines) >= 12 * dossier.alert.totals.flows
     assert all(scenes.ATTACKER in line for line in lines)

@@ -10,12 +10,12 @@ from nidsmon.capture.frames import SECOND
 from nidsmon.flows.decode import Decoder
 from nidsmon.flows.flow import FLOW
 from nidsmon.flows.packets import IPV4_PREFIX
+from nidsmon.flows.series import Series
 from nidsmon.review import dossiers
 from nidsmon.review.applications import ApplicationNamer
 from nidsmon.review.evidence import Evidence, save_packets
 from nidsmon.review.flows import FlowStore
 from nidsmon.review.names import HostNames, NameStore
-from nidsmon.review.series import Series
 from nidsmon.schemas.extractor import Step
 from tests import scenes
 from tests.factories import Connection, Packet, batch, frame, pcap, random_traffic, write_capture

@@ -10,6 +10,7 @@ from nidsmon.compiled import Array, kernel
 _BUCKETS = 2048
 _FIRST_WIDTH = SECOND // 2
 _WIDEST_SLIDING = 2 * SECOND  # So a live plot shows the last hour or so.
+_SMALLEST_RATIO = 1e-3
 _HIGHEST, _SUM, _COUNT = range(3)
 _EMPTY = np.array([[-np.inf], [0], [0]])
 
@@ -28,6 +29,11 @@ class Series:
         self._slides = slides
         self._state = 0, 0, _FIRST_WIDTH, _EMPTY.repeat(buckets, 1)  # Replaced as one, for readers' sake.
         _add(self._state[-1], 0, 1, np.empty(0, np.int64), np.empty(0))  # Compiles.
+
+    def begin_at(self, clock: int) -> None:
+        """Instead of at the first value. It has no effect once there is a start."""
+        if not self._state[0]:
+            self._state = clock, clock, *self._state[2:]
 
     def add(self, clocks: Array, values: Array, clock: int) -> None:
         """`clock` is how far time has got, with or without values."""
@@ -60,6 +66,11 @@ class Series:
         stride = -(-used // max(most_points, 1))
         firsts = np.arange(0, used, stride)
         return Curve(start + firsts * width, stride * width / SECOND, *_merged(buckets[:, :used], firsts))
+
+
+def levels(ratios: Array) -> Array:
+    """Multiples of a threshold, in powers of ten."""
+    return np.log10(ratios.clip(_SMALLEST_RATIO))
 
 
 def _merged(buckets: Array, firsts: Array) -> Array:
