@@ -50,6 +50,15 @@ def write_load(path: Path, packets: int, per_flow: int, frame_bytes: int, port: 
     path.write_bytes(FILE_HEADER + records.tobytes())
 
 
+def linked_hosts(network: Network) -> tuple[Host, Host]:
+    sender, target = network.add_unplugged_host("sender", *SENDERS), network.add_unplugged_host("target", TARGET)
+    peer = ["peer", "name", target.interface, "netns", target.namespace]
+    sender.run("ip", "link", "add", sender.interface, "type", "veth", *peer)
+    for host in (sender, target):
+        network.configure(host)
+    return sender, target
+
+
 def send(sender: Host, load: Path) -> tuple[int, float]:
     """The packets sent, and how many a second."""
     report = sender.run("tcpreplay", "--topspeed", "-K", f"--duration={MOST_SECONDS}", "-i", sender.interface, load)
@@ -98,11 +107,7 @@ def main() -> None:
         sys.exit(reason)
     exit_on_signals()
     with Network() as network, tempfile.TemporaryDirectory() as folder:
-        sender, target = network.add_unplugged_host("sender", *SENDERS), network.add_unplugged_host("target", TARGET)
-        peer = ["peer", "name", target.interface, "netns", target.namespace]
-        sender.run("ip", "link", "add", sender.interface, "type", "veth", *peer)
-        for host in (sender, target):
-            network.configure(host)
+        sender, target = linked_hosts(network)
         for name, shape in LOADS.items():
             write_load(load := Path(folder, "load.pcap"), packets, *shape)
             rows.append([name, *nidsmon_loss(sender, target, load), *nfstream_loss(sender, target, load)])

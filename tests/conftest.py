@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import nidsmon
+from captures.lab.network import Network, why_unavailable
 from nidsmon import cli
 from nidsmon.compiled import COMPILING
 from tests.factories import write_capture
@@ -34,6 +35,16 @@ def own_user_folders(tmp_path_factory, monkeypatch):
     """No test sees the settings or models of whoever runs it."""
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+    monkeypatch.setenv("NIDSMON_SETTINGS", "")
+
+
+@pytest.fixture
+def hosts():
+    """A server and a client, in network namespaces that have no route out."""
+    if reason := why_unavailable("tcpdump", "nmap", "curl", "ping", "setpriv", "unshare"):
+        pytest.skip(reason)
+    with Network() as network:
+        yield network.add_host("server", "10.99.0.1"), network.add_host("client", "10.99.0.2")
 
 
 @pytest.fixture

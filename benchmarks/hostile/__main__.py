@@ -10,20 +10,16 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.hostile.captures import LOADS, write_capture
+from benchmarks.hostile.captures import LOADS, write_load
 from benchmarks.measure import CommandFailed, Measurement, measure
 from benchmarks.speed_report import markdown_table
 
 CAP_BYTES = 1e9
 
 
-def _write(path: Path, load: str, count: int) -> None:
-    write_capture(path, LOADS[load][0](count))
-
-
 def replay(folder: Path, load: str, count: int) -> Measurement:
     with ProcessPoolExecutor(1) as pool:  # A child's peak starts at its parent's size.
-        pool.submit(_write, folder / "load.pcap", load, count).result()
+        pool.submit(write_load, folder / "load.pcap", load, count).result()
     (folder / "eve.json").unlink(missing_ok=True)
     options = ["--model", "generic", "--device", "cpu", "--alerts", "eve.json", "--summary", "summary.json"]
     return measure([sys.executable, "-m", "nidsmon", "replay", "load.pcap", *options], folder, most_own_bytes=CAP_BYTES)

@@ -152,3 +152,7 @@ LOADS: dict[str, tuple[Callable[[int], Iterator[Records]], int]] = {
     "collisions": (collisions, 2_000_000),
     "alert-sources": (alert_sources, 1_000_000),
 }
+
+
+def write_load(path: Path, load: str, count: int) -> None:
+    write_capture(path, LOADS[load][0](count))

@@ -43,10 +43,11 @@ def title(kind: str, totals: Totals, example: Example, target: str | None, port:
     connections, sent = counted(totals.flows, "connection"), size(totals.bytes_sent)
     crowd = f" from {counted(totals.sources, 'source')}" if totals.sources > 1 else ""
     flood = "SYN" if example.protocol == "tcp" and totals.bytes_sent < totals.packets_sent else example.protocol.upper()
+    article = "an" if flood[0] in "AEIOR" or flood == "SCTP" else "a"
     return {
         "port-scan": f"looks like a port scan: {counted(totals.ports, 'port')} on {where} {span}{_failures(totals)}",
         "sweep": f"looks like a sweep: {place} {span}{_failures(totals)}",
-        "flood": f"looks like {'an' if flood == 'ICMP' else 'a'} {flood} flood: "
+        "flood": f"looks like {article} {flood} flood: "
         f"{counted(totals.packets_sent, 'packet')}{crowd} to {place} {span}",
         "password-guessing": f"looks like password guessing: {connections} to {place} {span}",
         "slow-http": f"looks like slow HTTP: {connections} held open to {place} {span}",

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nidsmon.bombs import refuse_bomb
 from nidsmon.capture.containers import MAGIC_BYTES, Container, recognise
 from nidsmon.capture.frames import Batches, FrameBatch
 from nidsmon.compiled import Array
@@ -18,9 +19,6 @@ from nidsmon.privileges import has_dropped_root
 
 STANDARD_INPUT = Path("-")
 _GZIP_FIRST_BYTE = b"\x1f"
-# Deflate shrinks by 1,032 to 1 at most, and a real packet's time and headers take several bytes even then.
-MAX_EXPANSION = 900
-_UNSUSPICIOUS_BYTES, _UNSUSPICIOUS_RECORDS = 256 << 20, 1 << 20
 
 
 class NotACaptureError(InputError):
@@ -86,7 +84,7 @@ class CaptureReader:
             past_header |= used > 0
             packets, unpacked = packets + len(frames), unpacked + added
             self.position = 0 if self.is_pipe else raw.bytes_read
-            self._refuse_bomb(raw.bytes_read, unpacked, packets + container.header_blocks)
+            refuse_bomb(self.name, raw.bytes_read, unpacked, packets + container.header_blocks)
             if container.damaged:
                 self._fault = "is damaged"
             if len(frames):
@@ -96,13 +94,6 @@ class CaptureReader:
             raise InputError(f"{self.name} {fault} before its first packet")
         if fault:
             self.warning = f"{self.name} {fault} after {packets:,} packets; using those"
-
-    def _refuse_bomb(self, stored: int, unpacked: int, records: int) -> None:
-        if unpacked > max(_UNSUSPICIOUS_BYTES, MAX_EXPANSION * stored) or records > max(_UNSUSPICIOUS_RECORDS, stored):
-            raise InputError(
-                f"{self.name} looks like a gzip bomb: {stored:,} bytes unpack to {unpacked:,}; "
-                "if you trust it, unpack it first"
-            )
 
     def _fill(self, stream: io.BufferedIOBase, space: Array, wait: bool) -> int:
         """Read until `space` is full or the stream ends, or, unless told to `wait`, until it falls silent."""

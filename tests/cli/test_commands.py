@@ -114,7 +114,25 @@ def test_evaluate_gives_the_figures_that_scikit_learn_does(run, table, records, 
         ("replay mixed.pcap --sensitivity loud", "low, normal, high"),
         ("replay mixed.pcap --mutes none.toml", "no file of mutes"),
         ("replay mixed.pcap --alerts mixed.pcap", "is also an input"),
-        ("replay mixed.pcap --summary notes.csv", "something other than JSON"),
+        ("replay mixed.pcap --summary notes.csv", "something other than a summary"),
+        ("replay mixed.pcap --summary model.json", "something other than a summary"),
+        ("replay mixed.pcap --alerts model.json", "something other than JSON lines"),
+        ("replay mixed.pcap --eve notes.csv", "something other than JSON lines"),
+        ("replay mixed.pcap --eve mixed.pcap", "is also an input"),
+        ("replay mixed.pcap --report index.html", "something other than a report"),
+        ("replay mixed.pcap --report page.pdf", "must end in .html"),
+        ("replay mixed.pcap --report no/page.html", "cannot write to no"),
+        ("replay mixed.pcap --flows notes.csv", "add --force"),
+        ("replay mixed.pcap --rotate 1h", "needs the name of a file from --flows"),
+        ("replay mixed.pcap --flows flows.csv --keep 3", "needs --rotate"),
+        ("replay mixed.pcap --flows no/flows.csv --rotate 1h", "cannot write to no"),
+        ("replay mixed.pcap --syslog tls://127.0.0.1", "no syslog address"),
+        ("replay mixed.pcap --syslog 127.0.0.1:99999", "no syslog address"),
+        ("replay mixed.pcap --webhook file:///etc/passwd", "starts with https://"),
+        ("replay mixed.pcap --webhook 127.0.0.1/hook", "starts with https://"),
+        ("replay mixed.pcap --max-flows 5", "between 1,000 and"),
+        ("replay mixed.pcap --each -o out --report page.html", "--report cannot go with --each"),
+        ("watch -i any -i lo", "give it alone"),
         ("replay mixed.pcap --alerts - --flows -", "another output"),
         ("replay", "Missing argument"),
         ("watch -i nothing0", "no interface 'nothing0'; this machine has: lo"),
@@ -135,6 +153,8 @@ def test_evaluate_gives_the_figures_that_scikit_learn_does(run, table, records, 
 def test_bad_input_gets_one_line_and_leaves_nothing_behind(run, capture, tmp_path, monkeypatch, command, cause):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "notes.csv").write_text("Some notes\n")
+    (tmp_path / "model.json").write_text('{\n  "format_version": 1\n}\n')
+    (tmp_path / "index.html").write_text("<!doctype html>\n")
     write_capture(tmp_path / "wifi.pcap", browsing(visits=2), link_type=147)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     result = run(*command.split())
@@ -168,7 +188,7 @@ def test_a_pipe_in_and_a_pipe_out():
 
 def test_a_full_disk_is_one_line_and_status_1(run):
     result = run("replay", DEMO, "--alerts", "/dev/full")
-    assert (result.status, result.err.splitlines()[-1]) == (1, "nidsmon: No space left on device")
+    assert (result.status, result.err.splitlines()[-1]) == (1, "nidsmon: /dev/full: No space left on device")
 
 
 def test_help_imports_nothing_heavy():

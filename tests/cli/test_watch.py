@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import signal
+import socket
 import subprocess
 import sys
 import sysconfig
@@ -11,43 +13,35 @@ import time
 from pathlib import Path
 
 import pandas as pd
+import platformdirs
+import psutil
 import pytest
 
-from captures.lab.network import Network, why_unavailable
+import nidsmon
+from nidsmon.compiled import _CACHE as CACHE
+from nidsmon.flows.flow import Event
+from nidsmon.schemas.flow import flow_table
+from nidsmon.scoring.folder import find_model
+from tests.cli.running import NIDSMON, start, wait_until, watch
+from tests.scenes import DEMO
 
-NIDSMON = [sys.executable, "-m", "nidsmon"]
 # The links to the tests' Python may lead through root's home, which another user cannot read.
 PYTHON, SITE = Path(sys.executable).resolve(), sysconfig.get_path("purelib")
-NIDSMON_FOR_ANYONE = [PYTHON, "-Sc", f"import site; site.addsitedir({SITE!r}); import nidsmon.__main__"]
+AUDITED_NIDSMON = f"""
+import os, site, sys
+site.addsitedir({SITE!r})
+def audit(event, arguments):
+    writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR) or event in ("os.mkdir", "os.rename")
+    parses = event == "import" and arguments[0] in ("numba", "torch")
+    if (writes and os.geteuid() == 0) or (parses and 0 in os.getresuid()):
+        print("as root:", event, arguments[0], file=sys.stderr)
+sys.dont_write_bytecode = True
+from nidsmon.__main__ import main
+sys.dont_write_bytecode = False
+sys.addaudithook(audit)
+sys.exit(main())
+"""
 USER = 61234
-
-
-@pytest.fixture
-def hosts():
-    if reason := why_unavailable("tcpdump", "nmap", "curl", "ping", "setpriv", "unshare"):
-        pytest.skip(reason)
-    with Network() as network:
-        yield network.add_host("server", "10.99.0.1"), network.add_host("client", "10.99.0.2")
-
-
-def start(host, *command, ready):
-    process = host.spawn(*command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    lines = []
-    while ready not in "".join(lines[-1:]):
-        lines.append(process.stderr.readline())
-        assert lines[-1], lines
-    return process
-
-
-def watch(host, *options):
-    return start(host, *NIDSMON, "watch", "-i", host.interface, *options, ready="Scoring")
-
-
-def wait_until(condition, seconds):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_a_scan_alerts_within_ten_seconds_and_a_recording_gives_the_same_flows(hosts, run, tmp_path):
@@ -128,29 +122,96 @@ def test_an_interface_that_cannot_be_used_gets_one_line(hosts, prefix, options, 
     assert cause in result.stderr
 
 
-def test_under_sudo_it_becomes_the_user_and_finds_their_mutes(hosts, home):
+def test_two_interfaces_are_one_stream_and_capture_resumes_after_an_outage(hosts, generic, caplog):
+    """As on a tap, requests are seen on one interface and replies on the other."""
     server, client = hosts
-    (home / ".config/nidsmon").mkdir(parents=True)
-    (home / ".config/nidsmon/mutes.toml").write_text('[[mute]]\nkind = "port-scan"\n')
-    (home / "passwd").write_text(f"someone:x:{USER}:{USER}::{home}:/bin/sh\n")
-    # The account exists only in this command's own view of the files.
-    as_under_sudo = ["unshare", "-m", "sh", "-c", f'mount --bind {home}/passwd /etc/passwd && exec "$@"', "sh"]
-    as_under_sudo += ["env", "-i", "HOME=/root", f"SUDO_UID={USER}", f"SUDO_GID={USER}"]
-    options = ["watch", "-i", server.interface, "--summary", home / "summary.json"]
-    watcher = start(server, *as_under_sudo, *NIDSMON_FOR_ANYONE, *options, ready="Scoring")
+    server.run("ip", "link", "add", "back0", "up", "type", "veth", "peer", "name", "back1", "netns", client.namespace)
+    client.run("ip", "link", "set", "back1", "up")
+    for host in hosts:
+        with host.entered():
+            for interface in Path("/proc/sys/net/ipv4/conf").iterdir():
+                (interface / "rp_filter").write_text("0")
+    back_route = ["ip", "route", "replace", client.address, "dev", "back0", "src", server.address]
+    server.run(*back_route)
+    with server.entered():
+        monitor, flows = nidsmon.watch(["back0", "lab0"], "icmp or tcp", model=generic), []
+        batches = monitor.findings()
+        flows.append(next(batches).records.reports)
+        client.run("ping", "-c", 3, "-i", 0.1, server.address)
+        with client.entered():
+            for _ in range(20):
+                with socket.socket() as refused:
+                    refused.connect_ex((server.address, 9))
+        server.run("ip", "link", "set", "back0", "down")
+        wait_until(lambda: flows.append(next(batches).records.reports) or monitor.source.outages, 10)
+        server.run("ip", "link", "set", "back0", "up")
+        server.run(*back_route)
+        client.run("ping", "-c", 2, "-i", 0.1, "-w", 10, server.address)
+        monitor.stop()
+        flows += [findings.records.reports for findings in batches]
+    table = pd.concat(flow_table(part[part["event"] == Event.ENDED]).to_pandas() for part in flows)
+    assert table.query("protocol == 'tcp'").state.tolist() == ["REJ"] * 20
+    assert table.query("protocol == 'icmp'").dst_packets.sum() >= 5
+    assert monitor.summary()["outages"] == 1
+    assert "back0 went down" in caplog.text
+
+
+def test_under_sudo_it_becomes_the_user_and_finds_their_baseline_and_mutes(hosts, home, under_sudo):
+    server, client = hosts
+    options = ["watch", "-i", server.interface, "--summary", home / "summary.json", "--alerts", home / "eve.json"]
+    sudo = start(server, *under_sudo, *options, ready="Scoring")
+    (watcher,) = psutil.Process(sudo.pid).children()
     for thread in Path(f"/proc/{watcher.pid}/task").iterdir():
         status = dict(line.split(":", 1) for line in (thread / "status").read_text().splitlines())
         assert {*status["Uid"].split(), *status["Gid"].split(), *status["Groups"].split()} == {str(USER)}
-        assert int(status["CapEff"], 16) == 0
+        assert int(status["CapEff"], 16) == int(status["CapPrm"], 16) == 0
+    assert not watcher.net_connections("inet") and not server.run("ss", "--no-header", "-atuw")
     client.run("nmap", "-n", "-Pn", "-sS", "--host-timeout", "20s", server.address)
-    watcher.terminate()
-    assert watcher.wait(20) == 0
-    assert json.loads((home / "summary.json").read_text())["muted_alerts"] == 1
-    assert {path.stat().st_uid for path in [home / "summary.json", *(home / ".cache").rglob("*")]} == {USER}
+    sudo.terminate()
+    assert "as root" not in sudo.said + sudo.communicate(timeout=20)[1]
+    summary = json.loads((home / "summary.json").read_text())
+    assert (sudo.returncode, summary["model"], summary["muted_alerts"]) == (0, "office", 1)
+    assert {path.stat().st_uid for path in home.rglob("*")} == {USER}
+    assert {(home / name).stat().st_mode & 0o077 for name in ("summary.json", "eve.json")} == {0}
+
+
+def test_under_sudo_files_are_read_and_written_as_the_user_too(home, under_sudo, tmp_path):
+    def run(*arguments):
+        return subprocess.run([*under_sudo, *arguments], capture_output=True, text=True).stderr
+
+    assert "as root" not in run("mute", "--port", "22")
+    assert (home / ".config/nidsmon/mutes.toml").stat().st_uid == USER
+    shutil.copy(DEMO, tmp_path / "roots.pcap.gz")
+    assert run("replay", tmp_path / "roots.pcap.gz").startswith("nidsmon: cannot read")
 
 
 @pytest.fixture
 def home(hosts):
-    with tempfile.TemporaryDirectory() as folder:
-        os.chown(folder, USER, USER)
-        yield Path(folder)
+    """With a default model, a mute, and this run's compiled code but for one kernel."""
+    with tempfile.TemporaryDirectory() as name:
+        home = Path(name)
+        shutil.copytree(find_model("generic"), home / "office")
+        (settings := home / ".config/nidsmon").mkdir(parents=True)
+        (settings / "mutes.toml").write_text('[[mute]]\nkind = "port-scan"\n')
+        (settings / "settings.toml").write_text('model = "~/office"\n')
+        list(nidsmon.replay(DEMO))
+        cache = home / ".cache" / CACHE.relative_to(platformdirs.user_cache_path())
+        shutil.copytree(CACHE, cache, ignore=shutil.ignore_patterns("verdicts.*", "*.tmp*"))
+        for path in [home, *home.rglob("*")]:
+            os.chown(path, USER, USER)
+        yield home
+
+
+@pytest.fixture
+def under_sudo(home):
+    """The account and its right to sudo exist only in this command's own view of the files."""
+    if not shutil.which("sudo"):
+        pytest.skip("sudo is not installed")
+    with tempfile.TemporaryDirectory() as name:
+        Path(name, "passwd").write_text(f"root:*:0:0::/root:/bin/sh\nsomeone:*:{USER}:{USER}::{home}:/bin/sh\n")
+        rules = "Defaults env_reset, !fqdn, !pam_acct_mgmt, !pam_session, !syslog\nsomeone ALL=(root) NOPASSWD: ALL\n"
+        Path(name, "sudoers").write_text(rules)
+        mounts = " && ".join(f"mount --bind {name}/{file} /etc/{file}" for file in ("passwd", "sudoers"))
+        as_user = ["setpriv", f"--reuid={USER}", f"--regid={USER}", "--clear-groups"]
+        sudo = ["sudo", "-n", PYTHON, "-Sc", AUDITED_NIDSMON]
+        yield ["unshare", "-m", "sh", "-c", f'{mounts} && exec "$@"', "sh", *as_user, *sudo]

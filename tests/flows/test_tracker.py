@@ -10,8 +10,9 @@ from nidsmon.capture.frames import SECOND
 from nidsmon.flows.decode import Decoder
 from nidsmon.flows.flow import FLOW, Ending, Event, State
 from nidsmon.flows.packets import DST, Outcome
+from nidsmon.flows.table import MAX_TWINS
 from nidsmon.flows.tracker import FlowTracker
-from tests.factories import START, Connection, batch, icmp, in_time_order, random_traffic, tcp, udp, web_visit
+from tests.factories import START, Connection, batch, icmp, in_time_order, random_traffic, tagged, tcp, udp, web_visit
 
 HASHED_FIELDS = ("bucket", "chain")
 seeds = st.integers(0, 1 << 30)
@@ -167,3 +168,30 @@ def test_events_depend_on_neither_batches_nor_ticks_nor_hash_seed(seed, capacity
 def test_ticks_change_nothing_after_the_clock_is_set_back():
     before, after = [udp(100), udp(50)], [udp(130)]
     assert_same_events(Run(before).feed(now=90).feed(now=120).feed(after).finish(), Run(before + after).finish())
+
+
+@pytest.mark.parametrize("step", [3600, -3600])
+def test_a_reported_step_of_the_clock_moves_open_flows_and_ends_none(step):
+    before = Connection().open().talk()
+    run = Run(before.packets)
+    run.tracker.step_clock(step * SECOND)
+    before.packets = []
+    run.feed(before.wait(step + 1).talk().close().packets)
+    run.feed(now=step + 20)
+    (flow,) = run.of_kind(Event.ENDED)
+    assert (flow["state"], flow["start"]) == (State.SF, (START + step) * SECOND)
+    assert (flow["last"] - flow["start"]) / SECOND == pytest.approx(1, abs=0.1)
+    assert run.times(Event.ENDED) == pytest.approx([step + 6], abs=0.2)
+
+
+@given(networks=st.integers(1, 300), seed=seeds)
+def test_twins_on_many_networks_stay_apart_and_share_no_long_chain(networks, seed):
+    visits = [tagged(Connection(step=0.1).open().talk(vlan).close().packets, vlan) for vlan in range(1, networks + 1)]
+    random.Random(seed).shuffle(visits)
+    run = Run(packet for visit in visits for packet in visit[:2])
+    run.feed(in_time_order(*(visit[2:] for visit in visits)))
+    run.finish()
+    ended = run.of_kind(Event.ENDED)
+    assert sorted(ended["bytes"][:, 0]) == list(range(1, networks + 1))
+    assert (ended["state"] == State.SF).all()
+    assert np.bincount(ended["bucket"]).max() <= 2 * MAX_TWINS

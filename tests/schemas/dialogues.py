@@ -81,7 +81,7 @@ def varied_traffic(seed):
     return in_time_order(random_traffic(seed, 300), lookups, *(session.close().packets for session in sessions))
 
 
-class _Batches(Source):
+class Batches(Source):
     name = "batches"
 
     def __init__(self, batches):
@@ -93,7 +93,7 @@ class _Batches(Source):
 
 def run_schema(schema, batches):
     """Every report, provisional or not, and the table of their rows."""
-    pipeline = Pipeline(_Batches(batches), schema)
+    pipeline = Pipeline(Batches(batches), schema)
     parts = list(pipeline.records())
     reports, rows = concatenate([part.reports for part in parts]), concatenate([part.rows for part in parts])
     return reports, pipeline.extractor.table(rows).to_pandas()

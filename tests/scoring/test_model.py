@@ -1,4 +1,7 @@
+import hashlib
 import json
+import os
+import pickle
 import shutil
 
 import numpy as np
@@ -67,6 +70,25 @@ def _edit(**changes):
     return apply
 
 
+def _replace_weights(make):
+    return lambda folder: ((folder / "model.safetensors").unlink(), make(folder / "model.safetensors"))
+
+
+def _huge_vocabulary(folder):
+    vocabulary = json.loads((folder / "model.json").read_text())["vocabulary"]
+    _edit(vocabulary=vocabulary | {"service": list(map(str, range(100_000)))})(folder)
+
+
+class _RunsCode:
+    def __reduce__(self):
+        return pytest.fail, ("a pickle was loaded",)
+
+
+def _pickled(folder):
+    (folder / "model.safetensors").write_bytes(weights := pickle.dumps(_RunsCode()))
+    _edit(weights_sha256=hashlib.sha256(weights).hexdigest())(folder)
+
+
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
@@ -81,6 +103,13 @@ def _edit(**changes):
         (_edit(columns=["duration"]), "columns"),
         (_edit(scaling={}), "damaged"),
         (_edit(architecture={"name": "cnvae", "maps": 10**9}), "do not fit"),
+        (_edit(architecture={"name": "cnvae", "latent": 10**30}), "damaged"),
+        (lambda folder: os.truncate(folder / "model.safetensors", 1 << 40), "larger than 256 MiB"),
+        (lambda folder: os.truncate(folder / "model.json", 1 << 30), "larger than 16 MiB"),
+        (lambda folder: (folder / "model.json").write_text("[" * 10**6), "damaged"),
+        (_replace_weights(lambda path: path.symlink_to("/dev/zero")), "not a file"),
+        (_huge_vocabulary, "more than 4,096 inputs"),
+        (_pickled, "damaged"),
         (_edit(format_version=99), "upgrade nidsmon"),
     ],
 )

@@ -50,7 +50,7 @@ def test_it_reads_a_pipe_takes_keys_typed_at_once_and_completes_its_outputs(term
 
 def test_a_failure_restores_the_terminal_and_leaves_one_line(terminal):
     terminal.start(f"{NIDSMON} demo --speed max --alerts /dev/full")
-    assert terminal.wait_for("status 1").strip() == "nidsmon: No space left on device\nstatus 1"
+    assert terminal.wait_for("status 1").strip() == "nidsmon: /dev/full: No space left on device\nstatus 1"
 
 
 def test_bare_nidsmon_explains_a_wrong_choice_and_then_watches_an_interface(terminal):
