@@ -22,9 +22,9 @@ from nidsmon.schemas import new_extractor
 from nidsmon.schemas.extractor import Records, Step
 from nidsmon.threads import in_background
 
-_BATCH_REPORTS = 1 << 14
 _BATCH_SECONDS = 0.1
-_BATCHES_AHEAD = 4
+# Reports in a batch, and batches ahead. Scoring is the slower stage, so its queue is always full, and costs memory.
+_QUEUE_FOR_EXPORT, _QUEUE_FOR_SCORING = (1 << 14, 4), (1 << 13, 2)
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +43,7 @@ class Pipeline:
         self._parts: list[tuple[Array, Array]] = []
         self._waiting = self._source_batches = self._clock_step = 0
         self._deadline = 0.0
+        self._batch_reports, self._batches_ahead = _QUEUE_FOR_EXPORT if only_exports else _QUEUE_FOR_SCORING
 
     def rehearse(self) -> Records:
         """An empty batch, which compiles what the observers and the caller need before any packet waits for it."""
@@ -52,7 +53,7 @@ class Pipeline:
 
     def records(self) -> Generator[Records]:
         """Batches, several times a second and at least once, with no records in them if need be."""
-        with closing(in_background(self._run(), _BATCHES_AHEAD)) as batches:
+        with closing(in_background(self._run(), self._batches_ahead)) as batches:
             yield from filter(None, batches)
 
     @property
@@ -98,7 +99,7 @@ class Pipeline:
         for reports, rows in parts:
             self._parts.append((reports, rows))
             self._waiting += len(reports)
-            if self._waiting >= _BATCH_REPORTS:
+            if self._waiting >= self._batch_reports:
                 yield self._take()
 
     def _follow(self, batch: FrameBatch) -> Iterator[tuple[Array, Array]]:

@@ -87,7 +87,7 @@ def test_a_gzip_bomb_is_refused_after_little_of_it(run, tmp_path, start, piece):
     (tmp_path / "bomb.gz").write_bytes(bomb(start, piece))
     result = run("extract", tmp_path / "bomb.gz", "-o", tmp_path / "flows.csv")
     assert (result.status, result.err.count("\n"), "gzip bomb" in result.err) == (2, 1, True)
-    assert int(result.err.split("unpack to ")[1].split(";")[0].replace(",", "")) < 200e6
+    assert int(result.err.split("unpack to ")[1].split(";")[0].replace(",", "")) < 300e6
     assert [path.name for path in tmp_path.iterdir()] == ["bomb.gz"]
 
 

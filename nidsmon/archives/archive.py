@@ -86,7 +86,7 @@ class Archive:
         force: bool,
     ) -> None:
         if not find_spec("distributed") or not (cluster or find_spec("cryptography")):
-            raise InputError("--each needs Dask: pip install 'nidsmon[archives]'")
+            raise InputError("--each needs Dask: pip install 'dask[distributed]' cryptography")
         if workers is not None and (cluster or workers < 1):
             raise InputError("--workers takes a number of local processes, from 1 up, and cannot go with --cluster")
         if folder == STANDARD_OUTPUT or (folder.exists() and not folder.is_dir()):

@@ -5,12 +5,11 @@ import io
 import os
 import select
 import zlib
-from collections.abc import Buffer
 from pathlib import Path
 
 import numpy as np
 
-from nidsmon.bombs import refuse_bomb
+from nidsmon.bombs import GuardedGzip
 from nidsmon.capture.containers import MAGIC_BYTES, Container, recognise
 from nidsmon.capture.frames import Batches, FrameBatch
 from nidsmon.compiled import Array
@@ -23,16 +22,6 @@ _GZIP_FIRST_BYTE = b"\x1f"
 
 class NotACaptureError(InputError):
     pass
-
-
-class _CountedFile(io.FileIO):
-    """A pipe cannot tell its position."""
-
-    bytes_read = 0
-
-    def readinto(self, space: Buffer, /) -> int:
-        self.bytes_read += (count := super().readinto(space))
-        return count
 
 
 class CaptureReader:
@@ -55,22 +44,22 @@ class CaptureReader:
             raise InputError(f"cannot read {self.name}: {error.strerror}{hint}") from error
 
     def _read(self, chunk_bytes: int) -> Batches:
-        raw = _CountedFile(self._file)
+        raw = io.FileIO(self._file)
         # The buffer serves only the peek: a larger one would hold packets back while a pipe is silent.
         with io.BufferedReader(raw, buffer_size=1) as stored:
             if not (first_byte := stored.peek(1)[:1]):
                 raise NotACaptureError(f"{self.name} is empty")
-            stream = gzip.GzipFile(fileobj=stored) if first_byte == _GZIP_FIRST_BYTE else stored
+            stream = GuardedGzip(stored, self.name) if first_byte == _GZIP_FIRST_BYTE else stored
             magic = np.empty(MAGIC_BYTES, np.uint8)
             container = recognise(magic[: self._fill(stream, magic, wait=True)].tobytes())
             if container is None:
                 raise NotACaptureError(f"{self.name} is not a pcap or pcapng capture")
-            yield from self._split(raw, stream, container, magic, chunk_bytes)
+            for batch in self._split(stream, container, magic, chunk_bytes):
+                self.position = 0 if self.is_pipe else stored.tell()
+                yield batch
 
-    def _split(
-        self, raw: _CountedFile, stream: io.BufferedIOBase, container: Container, rest: Array, chunk_bytes: int
-    ) -> Batches:
-        packets = unpacked = 0
+    def _split(self, stream: io.BufferedIOBase, container: Container, rest: Array, chunk_bytes: int) -> Batches:
+        packets = 0
         past_header = False
         while not self._fault:
             data = np.empty(len(rest) + max(chunk_bytes, len(rest)), np.uint8)
@@ -82,9 +71,9 @@ class CaptureReader:
             frames, used = container.split(data)
             rest = data[used:]
             past_header |= used > 0
-            packets, unpacked = packets + len(frames), unpacked + added
-            self.position = 0 if self.is_pipe else raw.bytes_read
-            refuse_bomb(self.name, raw.bytes_read, unpacked, packets + container.header_blocks)
+            packets += len(frames)
+            if isinstance(stream, GuardedGzip):
+                stream.check_packets(packets + container.header_blocks)
             if container.damaged:
                 self._fault = "is damaged"
             if len(frames):

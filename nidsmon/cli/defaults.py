@@ -45,7 +45,7 @@ def _value(option: Any, key: str, value: Any, context: Any) -> Any:
     elif (option.metavar or "").startswith("FILE") and typed != "-":
         typed = str(beside_settings(typed))
     try:
-        option.type_cast_value(context, typed)
+        option.process_value(context, typed)
     except BadParameter as error:
         raise InputError(f"{settings_file()}: {key}: {error.message}") from error
     return typed

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -63,29 +63,32 @@ class Run:
             self._monitor.reopen()
 
     def _print_alerts(self, monitor: "Monitor") -> None:
-        source, model = monitor.source, monitor.model
-        with stopping_on_signal(monitor.stop), ExitStack() as output:
-            tell = self._live_output(monitor, output) if source.live and not self._output_is_taken else self._tell_each
-            with showing_progress(source), closing(monitor.findings()) as batches:
-                say(
-                    f"Scoring {source.name} with the model {model.name} on {model.device}; "
-                    f"it expects to flag up to {model.false_alarm_rate:.2%} of ordinary flows"
-                )
-                for findings in batches:
-                    tell([line for alert in findings.opened for line in _lines(alert)], len(findings.opened))
-            tell([_outcome(monitor)], 0)
-
-    def _tell_each(self, lines: list[str], _: int) -> None:
-        for line in lines:
-            self._tell(line)
-
-    def _live_output(self, monitor: "Monitor", output: ExitStack) -> Callable[[list[str], int], None]:
-        """Like any other output of a live run: a reader that stalls holds up nothing, and one that leaves ends it."""
         from nidsmon.outputs.growing import GrowingFile
 
-        file = GrowingFile(STANDARD_OUTPUT, monitor.sinks.new_losses("printed", STANDARD_OUTPUT, "alert"))
-        output.callback(file.close)
-        return lambda lines, count: file.append("".join(f"{printable(line)}\n" for line in lines).encode(), count)
+        source, model, printed = monitor.source, monitor.model, None
+        if source.live and not self._output_is_taken:  # A reader that stalls or leaves is then like a full disk.
+            printed = GrowingFile(STANDARD_OUTPUT, monitor.sinks.new_losses("printed", STANDARD_OUTPUT, "alert"))
+        with stopping_on_signal(monitor.stop), showing_progress(source), closing(monitor.findings()) as batches:
+            say(
+                f"Scoring {source.name} with the model {model.name} on {model.device}; "
+                f"it expects to flag up to {model.false_alarm_rate:.2%} of ordinary flows"
+            )
+            for findings in batches:
+                lines = [line for alert in findings.opened for line in _lines(alert)]
+                if not printed:
+                    for line in lines:
+                        self._tell(line)
+                    continue
+                printed.append(_encoded(lines), len(findings.opened))
+                if findings.records.is_last:
+                    printed.append(_encoded([_outcome(monitor)]), 0)
+                    printed.close()
+        if not printed:
+            self._tell(_outcome(monitor))
+
+
+def _encoded(lines: list[str]) -> bytes:
+    return "".join(f"{printable(line)}\n" for line in lines).encode()
 
 
 def _lines(alert: "Alert") -> Iterator[str]:

@@ -4,10 +4,8 @@ Text is taken a block at a time, and Arrow does all the work on its lines.
 """
 
 import csv
-import gzip
 import io
 import json
-import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,7 +19,7 @@ import pyarrow.csv
 import pyarrow.json
 import pyarrow.parquet
 
-from nidsmon.bombs import refuse_bomb
+from nidsmon.bombs import GuardedGzip
 from nidsmon.errors import InputError
 from nidsmon.schemas.columns import Schema
 from nidsmon.schemas.text_layout import (
@@ -92,18 +90,11 @@ def _is_json(path: Path) -> bool:
     return path.name.lower().removesuffix(".gz").endswith(".jsonl")
 
 
-class _GuardedGzip(gzip.GzipFile):
-    def read1(self, size: int = -1) -> bytes:
-        """Text is read through this."""
-        refuse_bomb("it", os.lseek(self.fileno(), 0, os.SEEK_CUR), self.tell())
-        return super().read1(size)
-
-
 def _open_text(path: Path) -> io.TextIOBase:
     name = path.name.lower()
     if name.endswith(_ARCHIVES):
         raise InputError("it is an archive; unpack it, and give the tables in it")
-    stream: Any = _GuardedGzip(path) if name.endswith(".gz") else path.open("rb")
+    stream: Any = GuardedGzip(path.open("rb"), "it") if name.endswith(".gz") else path.open("rb")
     return io.TextIOWrapper(stream, "utf-8-sig")
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from nidsmon.errors import InputError
 
 DEVICES = ("auto", "cpu", "cuda")
-CPU, GPU = torch.device("cpu"), torch.device("cuda")
+GPU = torch.device("cuda")
 _WARM_UP_RUNS = 3  # Libraries allocate their workspaces, and optimisers their state, before a graph can be recorded.
 
 

@@ -198,4 +198,7 @@ def test_wrong_usage_is_refused_before_any_job(run, captures, tmp_path, monkeypa
 def test_without_dask_one_line_says_what_to_install(run, captures, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     result = run("extract", "--each", *captures, "-o", tmp_path / "out")
-    assert (result.status, result.err) == (2, "nidsmon: --each needs Dask: pip install 'nidsmon[archives]'\n")
+    assert (result.status, result.err) == (
+        2,
+        "nidsmon: --each needs Dask: pip install 'dask[distributed]' cryptography\n",
+    )

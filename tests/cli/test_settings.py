@@ -57,7 +57,7 @@ def test_settings_are_defaults_and_flags_win(run, settings, scan, tmp_path):
         ('[watch]\nweb_hok = "x"', "no setting 'web-hok' in [watch]; did you mean 'webhook'?"),
         ("[replay]\nforce = true", "no setting 'force' in [replay]"),
         ('[watch]\nrotate = "hourly"', "rotate: 'hourly' is not a duration"),
-        ('[watch]\nkeep = "many"', "keep: 'many' is not a valid"),
+        ('[watch]\nkeep = "many"', "keep: Input should be a valid integer"),
         ('[watch]\nheadless = "no"', "headless must be true or false"),
         ("[watch]\nalerts = true", "alerts must be a text"),
         ("watch = 1", "[watch]"),

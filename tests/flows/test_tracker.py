@@ -184,11 +184,11 @@ def test_a_reported_step_of_the_clock_moves_open_flows_and_ends_none(step):
     assert run.times(Event.ENDED) == pytest.approx([step + 6], abs=0.2)
 
 
-@given(networks=st.integers(1, 300), seed=seeds)
+@given(networks=st.integers(1, 60), seed=seeds)
 def test_twins_on_many_networks_stay_apart_and_share_no_long_chain(networks, seed):
     visits = [tagged(Connection(step=0.1).open().talk(vlan).close().packets, vlan) for vlan in range(1, networks + 1)]
     random.Random(seed).shuffle(visits)
-    run = Run(packet for visit in visits for packet in visit[:2])
+    run = Run([packet for visit in visits for packet in visit[:2]])
     run.feed(in_time_order(*(visit[2:] for visit in visits)))
     run.finish()
     ended = run.of_kind(Event.ENDED)

@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import threading
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -58,6 +59,7 @@ class Rsyslog:
         self._folder, port = folder, free_port()
         self.addresses = {name: f"{name}://127.0.0.1:{port}" for name in ("udp", "tcp")} | {"local": f"{folder}/log"}
         (folder / "rsyslog.conf").write_text(f"""
+            global(processInternalMessages="on")
             module(load="imudp") module(load="imtcp") module(load="imuxsock" SysSock.Use="off")
             input(type="imudp" address="127.0.0.1" port="{port}")
             input(type="imtcp" address="127.0.0.1" port="{port}")
@@ -70,7 +72,10 @@ class Rsyslog:
     def start(self):
         starts = len(self._lines("rsyslogd", "start"))
         self._process = subprocess.Popen(["rsyslogd", "-n", "-f", self._folder / "rsyslog.conf", "-iNONE"])
-        wait_until(lambda: len(self._lines("rsyslogd", "start")) > starts)
+        with ExitStack() as unless_ready:
+            unless_ready.callback(self.close)
+            wait_until(lambda: len(self._lines("rsyslogd", "start")) > starts, 5)
+            unless_ready.pop_all()
 
     def close(self):
         self._process.terminate()
