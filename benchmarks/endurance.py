@@ -30,7 +30,7 @@ from captures.lab.network import Network, exit_on_signals, stop, why_unavailable
 
 DEMO = Path(__file__).parents[1] / "captures" / "demo.pcap.gz"
 HOUR, OFFICE_SECONDS, OFFICE_PACKETS = 3600, 3000, 250_000
-SOAK_RATE, SOAK_STEPS = 2000, 10  # Packets a second, 4 to a flow.
+SOAK_RATE, SOAK_STEPS = 6000, 10  # Packets a second, 4 to a flow.
 _RECORD_HEADER, _ETHERTYPE, _IPV4_ENDS = 16, 12, (26, 30)
 # It answers the webhook, on the monitor's own loopback.
 WEBHOOK_SERVER = """

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-from typing import Any
 
 from nidsmon.errors import InputError
 
@@ -27,9 +26,9 @@ class GuardedGzip(gzip.GzipFile):
     """Read it with `read1`, as a text wrapper does. Closing it closes `stream`."""
 
     def __init__(self, stream: io.BufferedIOBase, name: str) -> None:
-        self._stored: Any = _Counted(stream)
+        self._stored = _Counted(stream)
         self._name, self._unpacked = name, 0
-        super().__init__(fileobj=self._stored, mode="rb")
+        super().__init__(fileobj=self._stored, mode="rb")  # type: ignore[call-overload]  # It never seeks.
 
     def read1(self, size: int = -1) -> bytes:
         data = super().read1(size)

@@ -1,5 +1,6 @@
 """A file or a pipe that is written to while a run goes on."""
 
+import fcntl
 import os
 import select
 import stat
@@ -20,6 +21,8 @@ class GrowingFile:
         self.path, self.losses = path, losses
         self._stream = open_private(path, mode)
         self._is_file = path != STANDARD_OUTPUT and stat.S_ISREG(os.fstat(self._stream.fileno()).st_mode)
+        if self._is_file:  # logrotate's copytruncate would otherwise leave a hole.
+            fcntl.fcntl(self._stream, fcntl.F_SETFL, os.O_APPEND)
         self._pending, self._pending_count = memoryview(b""), 0
 
     @property
