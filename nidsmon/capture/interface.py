@@ -7,6 +7,7 @@ import logging
 import socket
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ _BATCH_FRAMES = 8192
 _BATCH_BYTES = 4 << 20
 _BATCH_ROW = np.dtype([("seconds", "u4"), ("microseconds", "u4"), ("offset", "u4"), ("captured", "u4")])
 _NO_SUCH_DEVICE, _NO_PERMISSION, _NOT_UP, _NO_PROMISCUOUS_PERMISSION = -5, -8, -9, -11
+_ROUTES = Path("/proc/thread-self/net/route")
 _DELETION_SECONDS = 0.05  # An interface that is being deleted goes down first.
 
 log = logging.getLogger(__name__)
@@ -40,13 +42,12 @@ def interface_names() -> list[str]:
 
 
 def default_interface() -> str:
-    """The interface of the default route."""
-    from scapy.all import conf  # Slow to import, and seldom needed.
-
-    name = conf.route.route(verbose=0)[0]
-    if name == conf.loopback_name:
+    """That of the default route. Scapy could tell, but it loads pickles from the user's cache, and root is at hand."""
+    routes = [line.split() for line in _ROUTES.read_text().splitlines()[1:]] if _ROUTES.exists() else []
+    defaults = [(int(metric), name) for name, _, _, _, _, _, metric, mask, *_ in routes if not int(mask, 16)]
+    if not defaults:
         raise InputError(f"there is no default route; choose an interface with -i: {', '.join(interface_names())}")
-    return str(name)
+    return min(defaults)[1]
 
 
 class Interface:

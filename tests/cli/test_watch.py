@@ -18,6 +18,7 @@ import psutil
 import pytest
 
 import nidsmon
+from nidsmon.capture.interface import default_interface
 from nidsmon.compiled import _CACHE as CACHE
 from nidsmon.flows.flow import Event
 from nidsmon.schemas.flow import flow_table
@@ -32,7 +33,7 @@ import os, site, sys
 site.addsitedir({SITE!r})
 def audit(event, arguments):
     writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR) or event in ("os.mkdir", "os.rename")
-    parses = event == "import" and arguments[0] in ("numba", "torch")
+    parses = event == "import" and arguments[0] in ("numba", "scapy", "torch")
     if (writes and os.geteuid() == 0) or (parses and 0 in os.getresuid()):
         print("as root:", event, arguments[0], file=sys.stderr)
 sys.dont_write_bytecode = True
@@ -122,6 +123,16 @@ def test_an_interface_that_cannot_be_used_gets_one_line(hosts, prefix, options, 
     assert cause in result.stderr
 
 
+def test_the_default_interface_is_that_of_the_best_default_route(hosts):
+    server, _ = hosts
+    with server.entered():
+        with pytest.raises(nidsmon.InputError, match="choose an interface with -i: lo, lab0"):
+            default_interface()
+        for metric, name in ((20, "lo"), (3, "lab0")):
+            server.run("ip", "route", "add", "default", "dev", name, "metric", metric)
+        assert default_interface() == "lab0"
+
+
 def test_two_interfaces_are_one_stream_and_capture_resumes_after_an_outage(hosts, generic, caplog):
     """As on a tap, requests are seen on one interface and replies on the other."""
     server, client = hosts
@@ -158,7 +169,8 @@ def test_two_interfaces_are_one_stream_and_capture_resumes_after_an_outage(hosts
 
 def test_under_sudo_it_becomes_the_user_and_finds_their_baseline_and_mutes(hosts, home, under_sudo):
     server, client = hosts
-    options = ["watch", "-i", server.interface, "--summary", home / "summary.json", "--alerts", home / "eve.json"]
+    server.run("ip", "route", "add", "default", "dev", server.interface)  # It leads only to the lab's bridge.
+    options = ["watch", "--summary", home / "summary.json", "--alerts", home / "eve.json"]
     sudo = start(server, *under_sudo, *options, ready="Scoring")
     (watcher,) = psutil.Process(sudo.pid).children()
     for thread in Path(f"/proc/{watcher.pid}/task").iterdir():
@@ -166,6 +178,7 @@ def test_under_sudo_it_becomes_the_user_and_finds_their_baseline_and_mutes(hosts
         assert {*status["Uid"].split(), *status["Gid"].split(), *status["Groups"].split()} == {str(USER)}
         assert int(status["CapEff"], 16) == int(status["CapPrm"], 16) == 0
     assert not watcher.net_connections("inet") and not server.run("ss", "--no-header", "-atuw")
+    assert server.run("cat", *(f"/sys/class/net/{name}/statistics/tx_packets" for name in ("lo", "lab0"))) == "0\n0\n"
     client.run("nmap", "-n", "-Pn", "-sS", "--host-timeout", "20s", server.address)
     sudo.terminate()
     assert "as root" not in sudo.said + sudo.communicate(timeout=20)[1]
