@@ -25,6 +25,7 @@ def community_ids(flows: Array) -> list[str]:
     ends = np.empty((len(flows), 2), _END)
     for field in ("high", "low", "port"):
         ends[field] = flows[field]
+    ends["port"] += flows["sctp_ports"]
     in_order = ends.view(f"S{_END.itemsize}")
     is_turned = (in_order[:, SRC] > in_order[:, DST]) & ~flows["one_way"]
     ends[is_turned] = ends[is_turned, ::-1]

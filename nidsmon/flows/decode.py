@@ -144,7 +144,7 @@ def _transport(data: Array, at: int, end: int, packet: Row) -> Outcome:
     if packet.protocol == ICMP or packet.protocol == ICMPV6:
         return _icmp(data, at, end, packet)
     if packet.protocol == SCTP and at + 4 <= min(end, at + packet.transport_bytes):
-        packet.port[SRC], packet.port[DST] = big16(data, at), big16(data, at + 2)
+        packet.sctp_ports = big32(data, at)
     return Outcome.DECODED
 
 

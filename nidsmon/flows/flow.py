@@ -70,10 +70,9 @@ FLOW = record_type(
     # ICMP.
     is_message="?",  # Not a connection but one message of the flow `id`, for schemas that count them singly.
     icmp_code="u1",
-    latest_message="i4",
     # What the source sent since the last OPEN event: DNS queries, and ICMP messages of another size than before.
-    long_lookups="i4",
     longest_label="u1",
+    long_lookups="i4",
     size_changes="i4",
     latest_size="i4",
     # The rest.
@@ -83,12 +82,14 @@ FLOW = record_type(
     ending="u1",
     settled="?",
     unsettled="i4",  # Itself and its messages. It leaves the table only after them.
+    latest_message="i4",
     next_to_settle="i4",
     bucket="i4",
     slot="i4",
     flow_slot="i4",  # Its own slot, or that of a message's flow.
     urgent="i4",
     wrong_fragments="i4",
+    sctp_ports="2u2",  # Of its first packet.
     id="i8",
     start="i8",  # Its first packet's timestamp. `opened`, `deadline` and `clock` are on the tracker's clock.
     opened="i8",

@@ -60,9 +60,10 @@ PACKET = record_type(
     payload_offset="i8",  # In the batch's data.
     ip_offset="i4",  # Of the innermost headers, in the batch's data.
     transport_offset="i4",
+    sctp_ports="u4",  # As in Zeek they part no flows, but a Community ID needs them.
     # Set by the tracker.
-    flow_id="i8",
     flow_slot="i4",
+    flow_id="i8",
     bucket="i4",
     end="u1",  # 0 if it came from the same end as its flow's first packet, else 1.
     opens_flow="?",

@@ -229,6 +229,7 @@ def _new_unit(table: FlowTable, packet: Row, side: int) -> Row:
         unit.network[own] = packet.network
     unit.ip_version, unit.protocol, unit.one_way = packet.ip_version, packet.protocol, packet.one_way
     unit.icmp_code = packet.icmp_code
+    unit.sctp_ports[side], unit.sctp_ports[1 - side] = packet.sctp_ports >> 16, packet.sctp_ports & 0xFFFF
     unit.start = unit.last = unit.reported_last = packet.time
     return unit
 

@@ -15,7 +15,7 @@ from nidsmon.alerts.kinds import KINDS
 from nidsmon.capture.frames import MICROSECOND, SECOND
 from nidsmon.compiled import Array
 from nidsmon.flows.flow import Ending
-from nidsmon.flows.packets import DST, ICMP, ICMPV6, SCTP, SRC, TCP, UDP
+from nidsmon.flows.packets import DST, ICMP, ICMPV6, SRC, TCP, UDP
 from nidsmon.flows.policy import Timer
 from nidsmon.schemas.flow import flow_table
 from nidsmon.wording import local_time
@@ -58,7 +58,7 @@ def end_event(alert: Alert) -> Event:
 
 def _event(alert: Alert, event_type: str, time: float) -> Event:
     flow = alert.example
-    ports = {"src_port": flow.src_port, "dest_port": flow.dst_port} if flow.protocol in ("tcp", "udp", "sctp") else {}
+    ports = {"src_port": flow.src_port, "dest_port": flow.dst_port} if flow.protocol in ("tcp", "udp") else {}
     details = {name: getattr(alert, name) for name in ("id", "kind", "source", "target", "port", "score", "threshold")}
     times = {"first": _timestamp(alert.totals.first), "last": _timestamp(alert.totals.last)}
     return {
@@ -96,7 +96,7 @@ def flow_lines(flows: Array, scores: Array, is_anomalous: Array) -> bytes:
     table, protocols = flow_table(flows), flows["protocol"]
     ports = _joined('"src_port":', table["src_port"], ',"dest_port":', table["dst_port"], ",")
     types = _joined('"icmp_type":', table["src_port"], ',"icmp_code":', flows["icmp_code"], ",")
-    ports = pc.if_else(np.isin(protocols, (TCP, UDP, SCTP)), ports, "")
+    ports = pc.if_else(np.isin(protocols, (TCP, UDP)), ports, "")
     ports = pc.if_else(np.isin(protocols, (ICMP, ICMPV6)), types, ports)
     protocol = pc.if_else(protocols == ICMPV6, _ICMPV6_NAME, pc.ascii_upper(_text(table["protocol"])))
     is_answered = (flows["packets"] > 0).all(1)

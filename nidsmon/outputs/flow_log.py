@@ -15,7 +15,6 @@ from nidsmon.errors import InputError
 from nidsmon.outputs.growing import GrowingFile
 from nidsmon.outputs.losses import Losses
 from nidsmon.outputs.tables import GrowingTable, table_format
-from nidsmon.storage import check_writable
 from nidsmon.wording import counted
 
 _UNFINISHED = ".part"
@@ -35,7 +34,6 @@ class RollingLog:
         self._names = re.compile(rf"{re.escape(path.stem)}-\d{{8}}T\d{{6}}Z(_\d+)?{re.escape(path.suffix)}")
         self._table: GrowingTable | None = None
         self._period = 0
-        check_writable(path)
         if leftovers := self._files(_UNFINISHED):
             files = counted(len(leftovers), "unfinished file")
             log.warning("an earlier run left %s of flows, such as %s", files, leftovers[-1])

@@ -10,7 +10,7 @@ from nidsmon.outputs.html import check_page
 from nidsmon.outputs.json_files import check_log, check_summary
 from nidsmon.outputs.syslog import Syslog
 from nidsmon.outputs.tables import check_table_output, table_format
-from nidsmon.storage import check_outputs, is_stream
+from nidsmon.storage import check_outputs, check_writable, is_stream
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,9 @@ class Outputs:
             check_summary(self.summary)
         if self.report:
             check_page(self.report)
+        for path in filter(None, [self.alerts, self.eve, self.flows, self.summary]):
+            if not path.exists() or path not in (self.alerts, self.eve):  # A log may be all that it can write to.
+                check_writable(path)
         self.destinations()
 
     def destinations(self) -> dict[str, Destination]:

@@ -1,5 +1,3 @@
-import struct
-
 import pytest
 
 from nidsmon.alerts.flow_names import community_ids
@@ -31,7 +29,3 @@ def names_of(*packets):
 )
 def test_community_id(packet, expected):
     assert names_of(packet) == [expected]
-
-
-def test_sctp_has_ports():
-    assert len(set(names_of(*(ip(0, 132, struct.pack("!HH8x", 7, port)) for port in (1, 2))))) == 2
