@@ -1,6 +1,6 @@
 """The monitor's own memory over a long run, with every output on.
 
-python -m benchmarks.endurance week    # A week of generated traffic, through a pipe
+python -m benchmarks.endurance weeks   # Two weeks of generated traffic, through a pipe
 python -m benchmarks.endurance soak    # 20 minutes on a veth between two test hosts. Needs root
 """
 
@@ -75,7 +75,7 @@ class Loop:
         return self._data
 
 
-def week(folder: Path) -> Iterator[str]:
+def weeks(folder: Path, days: int = 14) -> Iterator[str]:
     """Each hour has the office mix and then the demo's three attacks."""
     write_capture(folder / "office.pcap", replace(MIXES["office"], seconds=OFFICE_SECONDS), OFFICE_PACKETS, seed=1)
     office, attacks = Loop((folder / "office.pcap").read_bytes()), Loop(gzip.decompress(DEMO.read_bytes()))
@@ -83,12 +83,12 @@ def week(folder: Path) -> Iterator[str]:
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as monitor:
         assert monitor.stdin
         monitor.stdin.write(FILE_HEADER)
-        for hour in range(7 * 24):
+        for hour in range(days * 24):
             monitor.stdin.write(office.again(FIRST_SECOND + hour * HOUR).data)
             monitor.stdin.write(attacks.again(FIRST_SECOND + hour * HOUR + OFFICE_SECONDS + 200).data)
             sizes.append(own_bytes(monitor.pid))
-    days = np.reshape(sizes, (7, 24)).max(1)
-    yield from markdown_table(["Day", *map(str, range(1, 8))], [["Own MB", *(f"{size / 1e6:.0f}" for size in days)]])
+    peaks = [f"{size / 1e6:.0f}" for size in np.reshape(sizes, (days, 24)).max(1)]
+    yield from markdown_table(["Day", *map(str, range(1, days + 1))], [["Own MB", *peaks]])
     yield outcome(folder / "out")
 
 
@@ -133,8 +133,8 @@ def soak(folder: Path, minutes: int = 20) -> Iterator[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("run", choices=["week", "soak"])
-    run = week if parser.parse_args().run == "week" else soak
+    parser.add_argument("run", choices=["weeks", "soak"])
+    run = weeks if parser.parse_args().run == "weeks" else soak
     subprocess.run([*NIDSMON, "demo", "--headless"], capture_output=True, check=True)  # Compiles.
     with tempfile.TemporaryDirectory(prefix="nidsmon-endurance-") as folder:
         print(*run(Path(folder)), sep="\n")

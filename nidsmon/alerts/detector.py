@@ -45,7 +45,7 @@ class Detector:
         is_scored, scores = self._extractor.is_scored(records.reports), np.zeros(len(records.reports))
         is_scored &= ~self.own_traffic.among(records.reports)
         if is_scored.any():
-            scores[is_scored] = self.model.scores(self._extractor.table(records.rows.compress(is_scored)))
+            scores[is_scored] = self.model.scores_of_traffic(self._extractor.table(records.rows.compress(is_scored)))
         return self.weigh(records, scores, mutes)
 
     def weigh(self, records: Records, scores: Array, mutes: Sequence[Mute] = ()) -> Findings:

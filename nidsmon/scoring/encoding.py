@@ -126,6 +126,7 @@ class Encoder(nn.Module):
     span: Tensor
     top: Tensor
     bottom: Tensor
+    ceilings: Tensor  # Above these, numbers are encoded alike.
     number_inputs: Tensor
     category_inputs: Tensor
     column_order: Tensor
@@ -144,6 +145,7 @@ class Encoder(nn.Module):
         self._keep("span", torch.where(span > 0, span, 1))
         self._keep("bottom", torch.where(least > 0, 0, -torch.inf))
         self._keep("top", (high - low) / self.span)
+        self._keep("ceilings", torch.where(self.is_log, torch.inf, high + (_LARGEST_EXCESS + 1) * self.span))
         self._keep("number_inputs", torch.tensor([first_input[name] for name in encoding.scaling]))
         self._keep("category_inputs", torch.tensor([first_input[name] for name in encoding.vocabulary]).long())
         self._keep("column_order", torch.tensor([gathered.index(name) for name in encoding.columns]))

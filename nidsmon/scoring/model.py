@@ -16,6 +16,7 @@ from nidsmon.schemas.tables import conform
 from nidsmon.scoring.encoding import Encoding
 from nidsmon.scoring.engine import Engine, run_in_blocks
 from nidsmon.scoring.families import FamilyNamer
+from nidsmon.scoring.repeats import distinct_rows
 from nidsmon.scoring.scorer import Scorer
 
 if TYPE_CHECKING:
@@ -114,6 +115,12 @@ class Model:
     def scores(self, table: pa.Table) -> NDArray[np.float64]:
         """For a table that is already in the schema's form. Not negative; higher is worse."""
         return self.engine.scores(*self.encoding.gather(table)).double().numpy()
+
+    def scores_of_traffic(self, table: pa.Table) -> NDArray[np.float64]:
+        """The same, but rows that are alike are scored once."""
+        numbers, codes = self.encoding.gather(table)
+        chosen, places = distinct_rows(numbers, codes, self.scorer.encoder.ceilings)
+        return self.engine.scores(numbers[:, chosen], codes[:, chosen])[places].double().numpy()
 
     def is_anomalous(self, scores: NDArray[np.float64]) -> NDArray[np.bool_]:
         return scores > self.threshold

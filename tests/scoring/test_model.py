@@ -5,12 +5,15 @@ import pickle
 import shutil
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import nidsmon
+from nidsmon.scoring.repeats import distinct_rows
+from tests.scenes import DEMO
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +57,23 @@ def test_what_training_never_saw_raises_the_score_and_is_the_first_reason(model,
 @given(value=st.floats(), column=st.sampled_from(["src_bytes", "serror_rate", "land", "count"]))
 def test_no_number_gives_nan(model, records, value, column):
     assert 0 <= model.score(records[:1].assign(**{column: value})).score.item() < np.inf
+
+
+@given(values=st.lists(st.sampled_from([0, 16, 10_000, 10_016, 10_200, 1e9, np.inf, np.nan, -1e9]), min_size=1))
+def test_scoring_alike_rows_once_changes_no_score(generic, traffic, values):
+    rows = traffic.sample(len(values), replace=True, random_state=0)
+    table = pa.Table.from_pandas(rows.assign(target_failures=values, src_bytes=values[::-1]))
+    assert np.array_equal(generic.scores_of_traffic(table), generic.scores(table))
+
+
+def test_a_flood_costs_the_network_few_rows(generic, traffic):
+    table = pa.Table.from_pandas(traffic.iloc[[0] * 500].assign(target_failures=np.arange(20_000, 20_500)))
+    assert len(distinct_rows(*generic.encoding.gather(table), generic.scorer.encoder.ceilings)[0]) == 1
+
+
+@pytest.fixture(scope="module")
+def traffic():
+    return nidsmon.extract(DEMO, "behavior").head(3)
 
 
 def test_the_same_seed_gives_the_same_model_and_saving_changes_no_score(table, records, model):
