@@ -73,7 +73,8 @@ class Terminal:
         return process.cpu_percent() / 100
 
     def quit(self) -> None:
-        self.answer("\x03", "packets.* flows.* anomalous; ")
+        self.process.terminate()
+        self.answer("", "packets.* flows.* anomalous; ")
         self.process.wait()
         os.close(self._screen)
 

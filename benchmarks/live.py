@@ -1,4 +1,4 @@
-"""Packets lost by `watch` with its dashboard open, and by nfstream, at the most that tcpreplay can offer. Needs root.
+"""Packets lost by `watch` with and without its dashboard, and by nfstream, at the most that tcpreplay offers. Needs root.
 
 Two test hosts share a veth and have no other link. The packets go from the one's own addresses to the other's.
 
@@ -66,10 +66,10 @@ def send(sender: Host, load: Path) -> tuple[int, float]:
     return int(sent), float(rate)
 
 
-def nidsmon_loss(sender: Host, target: Host, load: Path) -> list[str]:
+def nidsmon_loss(sender: Host, target: Host, load: Path, *options: str) -> list[str]:
     summary, results = load.with_suffix(".json"), []
-    terminal = Terminal("watch", "-i", target.interface, "--summary", summary, prefix=target.command())
-    terminal.answer("", "Overview")
+    terminal = Terminal("watch", "-i", target.interface, "--summary", summary, *options, prefix=target.command())
+    terminal.answer("", "Overview|Scoring")
     terminal.rest(2)
     sending = threading.Thread(target=lambda: results.append(send(sender, load)))
     sending.start()
@@ -110,8 +110,11 @@ def main() -> None:
         sender, target = linked_hosts(network)
         for name, shape in LOADS.items():
             write_load(load := Path(folder, "load.pcap"), packets, *shape)
-            rows.append([name, *nidsmon_loss(sender, target, load), *nfstream_loss(sender, target, load)])
-    headings = [f"{packets:,} packets", "Offered to nidsmon, a second", "Lost", "Offered to nfstream", "Lost"]
+            ours = [*nidsmon_loss(sender, target, load), *nidsmon_loss(sender, target, load, "--headless")]
+            rows.append([name, *ours, *nfstream_loss(sender, target, load)])
+    headings = [f"{packets:,} packets"]
+    for meter in ("the dashboard", "a headless watch", "nfstream"):
+        headings += [f"Offered to {meter}, a second", "Lost"]
     print(*markdown_table(headings, rows), sep="\n")
 
 

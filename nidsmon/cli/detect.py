@@ -31,7 +31,8 @@ _Speed = Annotated[
     float | None, option("--speed", metavar="N|max", parser=_speed, help="A multiple of the recorded speed.")
 ]
 _MaxFlows = Annotated[
-    int | None, option("--max-flows", metavar="N", help="Flows held at once; by default 262144, at most 1048576.")
+    int | None,
+    option("--max-flows", metavar="N", help="Flows open at once: up to 1048576; if headless, 262144 by default."),
 ]
 
 

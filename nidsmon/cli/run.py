@@ -41,6 +41,11 @@ class Run:
 
     def start(self, source: "Source", **options: Any) -> None:
         def load() -> "Monitor":
+            from nidsmon.flows.tracker import MAX_FLOWS
+
+            # The dashboard holds that many flows anyway, and leaves the scorer less time to catch up with a burst.
+            if self.shows_dashboard and self._options.get("max_flows") is None:
+                self._options["max_flows"] = MAX_FLOWS
             self._monitor = monitor_for(source, **self._options | options)
             return self._monitor
 
