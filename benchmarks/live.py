@@ -1,4 +1,4 @@
-"""Packets lost by `watch` with and without its dashboard, and by nfstream, at the most that tcpreplay offers. Needs root.
+"""Packets lost by `watch`, with and without its dashboard, and by nfstream, at the top speed of tcpreplay. Needs root.
 
 Two test hosts share a veth and have no other link. The packets go from the one's own addresses to the other's.
 
