@@ -136,9 +136,9 @@ def evaluate(
     from nidsmon.training.metrics import Tally  # scikit-learn takes a second to import.
 
     paths, tally = _table_paths(tables, "testing"), Tally()
-    check_outputs([as_path(report)], paths)
     if report:
         check_page(Path(report))
+    check_outputs([as_path(report)], paths)
     model = load_model(model or _usual_model(recognise(paths)), device, sensitivity)
     if report:
         from nidsmon.comparison.evaluation import report_on

@@ -4,7 +4,6 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -168,7 +167,7 @@ def test_ctrl_c_in_training_or_saving_leaves_the_old_model(classifier, narrow, t
         signal.raise_signal(signal.SIGINT)
 
     folder = shutil.copytree(classifier, tmp_path / "model")
-    monkeypatch.setattr(Path, "write_text", interrupt)  # Once the new weights are written.
+    monkeypatch.setattr("os.fsync", interrupt)  # Once the new weights are written.
     for progress in (interrupt, None):
         with pytest.raises(KeyboardInterrupt):
             nidsmon.train(narrow, output=folder, epochs=1, force=True, progress=progress)
